@@ -1,0 +1,38 @@
+"""Notes and progress, always on stderr."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_SECONDS_BETWEEN_LOG_LINES = 20
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with each amount done: a bar at a terminal, sparse lines in a log."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import MofNCompleteColumn, Progress
+
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(escape(description), total=total)
+            yield lambda amount: bar.advance(task, amount)
+        return
+
+    done, logged_at = 0, time.monotonic()
+
+    def advance(amount: int) -> None:
+        nonlocal done, logged_at
+        done += amount
+        if time.monotonic() - logged_at > _SECONDS_BETWEEN_LOG_LINES:
+            note(f"{description}: {done} of {total}")
+            logged_at = time.monotonic()
+
+    yield advance

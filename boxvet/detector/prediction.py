@@ -1,0 +1,81 @@
+"""Streams images through a detector. Runs in the child."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from boxvet.detector.decoding import Letterbox, decode
+from boxvet.detector.engines import Forward, OpenVinoEngine, TorchEngine
+from boxvet.detector.hardware import choose_device
+from boxvet.errors import BoxvetError
+
+_IMAGES_PER_MESSAGE = 32
+_BATCHES_QUEUED = 2048
+
+IndexedRows = list[tuple[int, list[list[float]]]]
+
+
+def run(
+    send: Callable[..., None],
+    weights: str,
+    images: list[tuple[str, int, int]],
+    imgsz: int,
+    conf: float,
+    class_map: list[int],
+    cache: str,
+    device: str,
+    precision: str,
+) -> None:
+    device = choose_device(device)
+    engine = (
+        OpenVinoEngine(weights, precision, Path(cache))
+        if device == "cpu"
+        else TorchEngine(weights, precision, device)
+    )
+    waiting: IndexedRows = []
+    for batch in predict_with(engine, images, imgsz, conf, class_map):
+        waiting += batch
+        if len(waiting) >= _IMAGES_PER_MESSAGE:
+            send(boxes=waiting)
+            waiting = []
+    send(boxes=waiting)
+
+
+def predict_with(
+    engine: OpenVinoEngine | TorchEngine,
+    images: list[tuple[str, int, int]],
+    imgsz: int,
+    conf: float,
+    class_map: list[int],
+) -> Iterator[IndexedRows]:
+    cv2.setNumThreads(0)
+    letterboxes = [Letterbox.fit(width, height, imgsz, engine.stride) for _, width, height in images]
+    by_canvas = defaultdict(list)
+    for index, letterbox in enumerate(letterboxes):
+        by_canvas[letterbox.canvas].append(index)
+
+    def predict_batch(forward: Forward, indices: list[int]) -> IndexedRows:
+        logits = forward(np.stack([letterboxes[index].place(_read(images[index][0])) for index in indices]))
+        return [
+            (index, decode([level[slot] for level in logits], letterboxes[index], conf, class_map).to_rows())
+            for slot, index in enumerate(indices)
+        ]
+
+    with ThreadPoolExecutor(engine.threads) as threads:
+        for canvas, indices in by_canvas.items():
+            work = partial(predict_batch, engine.for_canvas(*canvas))
+            batches = [indices[start : start + engine.batch] for start in range(0, len(indices), engine.batch)]
+            for start in range(0, len(batches), _BATCHES_QUEUED):
+                yield from threads.map(work, batches[start : start + _BATCHES_QUEUED])
+
+
+def _read(path: str) -> cv2.typing.MatLike:
+    picture = cv2.imdecode(np.fromfile(path, dtype=np.uint8), cv2.IMREAD_COLOR_RGB)
+    if picture is None:
+        raise BoxvetError(f"{path} in the workspace's image store is damaged. Restore it from a backup.")
+    return picture

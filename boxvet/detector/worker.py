@@ -1,0 +1,66 @@
+"""The child process: reads one request from stdin and writes the job's messages to stdout."""
+
+import importlib
+import json
+import os
+import shutil
+import sys
+import tempfile
+import threading
+import traceback
+from pathlib import Path
+from typing import Any, NoReturn
+
+from boxvet.errors import BoxvetError
+
+
+def _isolate(scratch: Path) -> None:
+    """Switch off what Ultralytics and OpenVINO would send, fetch, install or read from the user's set-up."""
+    os.environ.update(
+        YOLO_CONFIG_DIR=str(scratch), YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", ULTRALYTICS_SAFE_LOAD="1"
+    )
+    settings = scratch / "Ultralytics"
+    settings.mkdir()
+    switches = ("sync", "clearml", "comet", "dvc", "mlflow", "raytune", "tensorboard", "wandb")
+    (settings / "settings.json").write_text(json.dumps(dict.fromkeys(switches, False)))
+    # A missing font is downloaded even in offline mode. Nothing is plotted, so empty files do.
+    for font in ("Arial.ttf", "Arial.Unicode.ttf"):
+        (settings / font).touch()
+    # Both libraries carry on when these imports fail. Albumentations would add augmentations unasked.
+    for module in ("openvino_telemetry", "albumentations"):
+        sys.modules[module] = None  # type: ignore[assignment]
+    os.chdir(scratch)
+
+
+def main() -> None:
+    messages = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    request = json.loads(sys.stdin.buffer.readline())
+    scratch = Path(tempfile.mkdtemp(prefix="boxvet-"))
+
+    def send(**message: Any) -> None:
+        print(json.dumps(message), file=messages, flush=True)
+
+    def end() -> NoReturn:
+        sys.stdout.flush()
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(0)
+
+    def end_with_parent() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        end()
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    _isolate(scratch)
+    try:
+        importlib.import_module(f"boxvet.detector.{sys.argv[1]}").run(send, **request)
+    except BoxvetError as error:
+        send(refusal=str(error))
+    except Exception as error:
+        traceback.print_exc()
+        send(failure=f"{type(error).__name__}: {error}")
+    end()
+
+
+if __name__ == "__main__":
+    main()

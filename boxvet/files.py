@@ -1,0 +1,113 @@
+"""File operations that leave no half-written result behind when a command is killed."""
+
+import csv
+import hashlib
+import io
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"})
+
+
+def cache_folder() -> Path:
+    """Where downloads that all workspaces share are kept."""
+    folder = Path(os.environ.get("BOXVET_CACHE") or platformdirs.user_cache_dir("boxvet")).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that is moved to `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        yield temporary
+        temporary.replace(path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+def write_file(path: Path, content: bytes | str, mode: int = 0o644) -> None:
+    with (
+        replacing(path) as temporary,
+        open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file,
+    ):
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_inert(cell) for cell in row] for row in rows)
+    write_file(path, text.getvalue())
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{cell}"
+    return cell
+
+
+def link_or_copy(source: Path | str, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        with replacing(target) as temporary:
+            shutil.copy(source, temporary)
+
+
+def mirror(folder: Path, sources: Mapping[str, Path | str]) -> None:
+    """Make `folder` hold exactly these names. A name stands for its content, so none is rewritten."""
+    present = prune(folder, sources)
+    for name in sources.keys() - present:
+        link_or_copy(sources[name], folder / name)
+
+
+def prune(folder: Path, wanted: Mapping[str, object]) -> set[str]:
+    """Delete the files of `folder` that are not wanted, and return the names that remain."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with os.scandir(folder) as entries:
+        present = {entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)}
+    for name in present - wanted.keys():
+        (folder / name).unlink()
+    return present & wanted.keys()
+
+
+def find_images(folder: Path) -> list[Path]:
+    """Every image below `folder`, sorted. Hidden files and folders are not images."""
+    found: list[Path] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
+        real_parent = os.path.realpath(parent)
+        if real_parent in visited:
+            folders.clear()
+            continue
+        visited.add(real_parent)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        found.extend(path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES)
+    return sorted(found, key=str)
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def display_path(path: Path, base: Path) -> str:
+    """`path` relative to `base`, as text that can be stored whatever bytes the name holds."""
+    return os.fsencode(Path(os.path.relpath(path, base)).as_posix()).decode(errors="backslashreplace")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""The audit loop: proposals, Label Studio, verdicts and pools."""

@@ -1,0 +1,1 @@
+"""Pure functions: arrays or boxes in, numbers out."""

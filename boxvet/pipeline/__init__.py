@@ -1,0 +1,1 @@
+"""From the real dataset to mixes, runs and results."""

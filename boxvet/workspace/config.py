@@ -1,0 +1,164 @@
+"""`boxvet.toml`: every setting, its default, and the comment that a new workspace gets for it."""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from boxvet.errors import BoxvetError, refuse_all
+
+ImageSize = Annotated[int, Field(ge=64, le=4096, multiple_of=32)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+Ratio = Annotated[float, Field(gt=0, le=100)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    def overridden(self, **options: Any) -> Self:
+        """These settings with the options that are not None in their place."""
+        given = {name: value for name, value in options.items() if value is not None}
+        try:
+            return self.model_validate(self.model_dump() | given)
+        except ValidationError as error:
+            raise refuse_all("These options are not valid:", _problems(error)) from error
+
+
+class Recipe(Section):
+    model: str = Field("yolo11n", pattern=r"^yolo[\w-]+$")
+    """The Ultralytics architecture."""
+    epochs: int = Field(600, ge=1)
+    """The most epochs to train."""
+    patience: int = Field(50, ge=1)
+    """Stop after this many epochs with no better validation mAP."""
+    imgsz: ImageSize = 512
+    """The longer side that images are scaled to; a multiple of 32."""
+    batch: int = Field(32, ge=2)
+    """Images in a batch."""
+    nbs: int = Field(64, ge=1)
+    """Images between two steps of the optimiser, which is AdamW."""
+    lr0: float = Field(0.001, gt=0, le=1)
+    """The first learning rate of the cosine schedule."""
+    momentum: float = Field(0.67, gt=0, lt=1)
+    """AdamW's first beta."""
+    weight_decay: float = Field(0.001, ge=0, le=1)
+    """Weight decay."""
+
+    def hyperparameters(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Recipe.model_fields) - {"model"})
+
+
+class TeacherSettings(Recipe):
+    """`boxvet teacher`. The keys that also stand in [train] are explained there."""
+
+    epochs: int = Field(100, ge=1)
+    patience: int = Field(30, ge=1)
+    batch: int = Field(16, ge=2)
+    nbs: int = Field(16, ge=1)
+    lr0: float = Field(0.002, gt=0, le=1)
+    momentum: float = Field(0.9, gt=0, lt=1)
+    weight_decay: float = Field(0.0005, ge=0, le=1)
+    init: str = "pretrained"
+    """What to start from: "pretrained" (on COCO), "scratch" or a checkpoint's path."""
+
+
+class PrelabelSettings(Section):
+    """`boxvet prelabel`."""
+
+    conf: float = Field(0.25, gt=0, lt=1)
+    """The least confidence of a proposed box."""
+    imgsz: ImageSize | None = Field(None, examples=[512])
+    """The size to predict at. Unset, it is the teacher's own."""
+
+
+class ReviewSettings(Section):
+    """How answers become labels."""
+
+    keep_empty: bool = False
+    """Keep images that a person found empty, as background."""
+    agreement_iou: float = Field(0.7, gt=0, le=1)
+    """Two answers agree if their boxes pair up by class with at least this IoU."""
+
+
+class StudioSettings(Section):
+    """The embedded Label Studio. Changes take effect after `boxvet studio down`."""
+
+    host: str = Field("127.0.0.1", pattern=r"^[\w.-]+$")
+    """The address to listen on. "0.0.0.0" lets other machines in, over plain HTTP."""
+    port: Annotated[int, Field(ge=1, le=65535)] | None = Field(None, examples=[8080])
+    """Unset, a free port is chosen and kept while it stays free."""
+    public_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = Field(
+        None, examples=["http://my-machine:8080"]
+    )
+    """The address that colleagues type, for links."""
+
+
+class MixSettings(Section):
+    """`boxvet mix` and `boxvet train`."""
+
+    ratios: tuple[Ratio, ...] = Field((0.1, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5), min_length=1)
+    """Synthetic images for each real training image."""
+    seed: Seed = 0
+    """Seeds the shuffle of each pool; a mix takes a prefix of it."""
+
+
+class TrainSettings(Recipe):
+    """`boxvet train`."""
+
+    inits: tuple[str, ...] = Field(("scratch", "pretrained"), min_length=1)
+    """Each mix is trained from each of these: "scratch", "pretrained" or a checkpoint's path."""
+    seeds: tuple[Seed, ...] = Field((0,), min_length=1)
+    """Each mix is trained once for each seed."""
+    control: bool = False
+    """Also train on repeated real images at each ratio, to tell more data from more steps."""
+
+
+class Config(Section):
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    """One of auto, cpu, mps, cuda and cuda:N."""
+    precision: Literal["auto", "fp32"] = "auto"
+    """With "auto", networks run in bf16 where the hardware has it; "fp32" turns that off."""
+    teacher: TeacherSettings = TeacherSettings()
+    prelabel: PrelabelSettings = PrelabelSettings()
+    review: ReviewSettings = ReviewSettings()
+    studio: StudioSettings = StudioSettings()
+    mix: MixSettings = MixSettings()
+    train: TrainSettings = TrainSettings()
+
+
+def read_config(path: Path) -> Config:
+    try:
+        return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise BoxvetError(f"{path} is not valid UTF-8 TOML: {error}") from error
+    except ValidationError as error:
+        raise refuse_all(f"Correct these settings in {path}:", _problems(error)) from error
+
+
+def _problems(error: ValidationError) -> list[str]:
+    return [
+        f"{'.'.join(map(str, problem['loc']))} = {problem['input']!r}: "
+        + ("there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"])
+        for problem in error.errors()
+    ]
+
+
+def render_config(section: Section) -> str:
+    """The TOML text of these settings, with their comments."""
+    lines = []
+    for name, field in type(section).model_fields.items():
+        value = getattr(section, name)
+        if isinstance(value, Section):
+            lines += ["", f"# {value.__doc__}", f"[{name}]", render_config(value).rstrip()]
+            continue
+        if field.description:
+            lines.append(f"# {field.description}")
+        if value is None and field.examples:
+            lines.append(f"# {name} = {json.dumps(field.examples[0])}")
+        else:
+            lines.append(f"{name} = {json.dumps(value, ensure_ascii=False)}")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,103 @@
+"""The workspace: one movable folder with the settings, the ledger and the image store."""
+
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from boxvet.console import note
+from boxvet.errors import BoxvetError
+from boxvet.workspace import ledger
+from boxvet.workspace.config import Config, read_config
+from boxvet.workspace.store import ImageStore
+
+CONFIG_FILE = "boxvet.toml"
+LEDGER_FILE = "ledger.sqlite"
+STORE_FOLDER = "image-store"
+SPLITS = ("train", "val", "test")
+
+
+class LabelledImage(NamedTuple):
+    name: str
+    """The file name in the store."""
+    width: int
+    height: int
+    labels: str
+    """YOLO rows."""
+
+
+class Workspace:
+    """An open workspace. Each thread needs one of its own."""
+
+    def __init__(self, root: Path | str, ledger_file: str = LEDGER_FILE) -> None:
+        self.root = Path(root).expanduser().resolve()
+        if not (self.root / ledger_file).is_file():
+            raise BoxvetError(
+                f"{self.root} is not a boxvet workspace: it has no {ledger_file}. "
+                "Name one with -w DIR, or make one with `boxvet init DATASET`."
+            )
+        settings = self.root / CONFIG_FILE
+        self.config = read_config(settings) if settings.exists() else Config()
+        self.db = ledger.connect(self.root / ledger_file)
+        self.close = weakref.finalize(self, self.db.close)
+        self.store = ImageStore(self.root / STORE_FOLDER, self.db)
+
+    @classmethod
+    def find(cls) -> "Workspace":
+        """The one that BOXVET_WORKSPACE names, else the current folder or its nearest parent that is one."""
+        here = Path.cwd()
+        nearest = (folder for folder in (here, *here.parents) if (folder / LEDGER_FILE).is_file())
+        return cls(os.environ.get("BOXVET_WORKSPACE") or next(nearest, here))
+
+    @cached_property
+    def id(self) -> str:
+        return str(self.db.execute("SELECT id FROM workspace").fetchone()[0])
+
+    @cached_property
+    def dataset_name(self) -> str:
+        return str(self.db.execute("SELECT dataset FROM workspace").fetchone()[0])
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return [name for (name,) in self.db.execute("SELECT name FROM classes ORDER BY id")]
+
+    def real_images(self, split: str) -> list[LabelledImage]:
+        rows = self.db.execute(
+            """SELECT id || suffix, width, height, labels FROM real_images JOIN images ON id = image
+            WHERE split = ? ORDER BY id""",
+            [split],
+        )
+        return [LabelledImage(*row) for row in rows]
+
+    def pools(self, only: str | None = None) -> list[str]:
+        """The names of all pools, or just `only`, which must exist."""
+        names = [name for (name,) in self.db.execute("SELECT name FROM pools ORDER BY name")]
+        if only is not None and only not in names:
+            raise BoxvetError(
+                f"There is no pool named {only}. "
+                + (f"The pools are: {', '.join(names)}." if names else "Make it with `boxvet prelabel IMAGES`.")
+            )
+        return names if only is None else [only]
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return ledger.transaction(self.db)
+
+    @contextmanager
+    def lock(self, subject: str) -> Iterator[None]:
+        """Keeps other commands off `subject`. The system frees it when its holder is killed."""
+        (self.root / ".locks").mkdir(exist_ok=True)
+        lock = FileLock(self.root / ".locks" / subject)
+        try:
+            lock.acquire(timeout=10)
+        except Timeout:
+            note(f"Waiting for another boxvet command that is working on {subject}.")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,36 @@
+"""Opens the SQLite ledger and brings its schema up to date."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from boxvet.errors import BoxvetError
+
+_MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=120, isolation_level=None, check_same_thread=False)
+    db.row_factory = sqlite3.Row
+    try:
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;")
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(_MIGRATIONS):
+            raise BoxvetError(
+                f"{path} has format {version}, and this boxvet reads up to {len(_MIGRATIONS)}. Upgrade boxvet."
+            )
+        for number, migration in enumerate(_MIGRATIONS[version:], start=version + 1):
+            db.executescript(f"BEGIN IMMEDIATE; {migration.read_text()} PRAGMA user_version = {number}; COMMIT;")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """Takes the write lock at once, so that what is read inside still holds when it is written."""
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield

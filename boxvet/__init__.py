@@ -1,0 +1,57 @@
+"""Label generated images with a teacher and a human audit, then find out whether they help a detector.
+
+Every command is one of the functions here. They are imported on first use, so that starting is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from boxvet.errors import BoxvetError as BoxvetError
+    from boxvet.labeling.prelabel import prelabel as prelabel
+    from boxvet.labeling.studio.access import studio_down as studio_down
+    from boxvet.labeling.studio.access import studio_invite as studio_invite
+    from boxvet.labeling.studio.access import studio_up as studio_up
+    from boxvet.labeling.teacher import adopt_teacher as adopt_teacher
+    from boxvet.labeling.teacher import train_teacher as train_teacher
+    from boxvet.pipeline.audit import pull_reviewed as pull_reviewed
+    from boxvet.pipeline.audit import requeue as requeue
+    from boxvet.pipeline.audit import watch as watch
+    from boxvet.pipeline.demo import demo as demo
+    from boxvet.pipeline.init import init as init
+    from boxvet.pipeline.mixes import mix as mix
+    from boxvet.pipeline.results import results as results
+    from boxvet.pipeline.status import status as status
+    from boxvet.pipeline.study import train as train
+    from boxvet.workspace import Workspace as Workspace
+
+_MODULE_OF = {
+    "BoxvetError": "errors",
+    "Workspace": "workspace",
+    "adopt_teacher": "labeling.teacher",
+    "demo": "pipeline.demo",
+    "init": "pipeline.init",
+    "mix": "pipeline.mixes",
+    "prelabel": "labeling.prelabel",
+    "pull_reviewed": "pipeline.audit",
+    "requeue": "pipeline.audit",
+    "results": "pipeline.results",
+    "status": "pipeline.status",
+    "studio_down": "labeling.studio.access",
+    "studio_invite": "labeling.studio.access",
+    "studio_up": "labeling.studio.access",
+    "train": "pipeline.study",
+    "train_teacher": "labeling.teacher",
+    "watch": "pipeline.audit",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'boxvet' has no attribute {name!r}")
+    return getattr(import_module(f"boxvet.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

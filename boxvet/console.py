@@ -1,6 +1,7 @@
 """Notes and progress, always on stderr."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,8 @@ def note(text: str) -> None:
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each amount done: a bar at a terminal, sparse lines in a log."""
-    if sys.stderr.isatty():
+    # There is room for one bar, and it is the main thread's.
+    if sys.stderr.isatty() and threading.current_thread() is threading.main_thread():
         from rich.console import Console
         from rich.markup import escape
         from rich.progress import MofNCompleteColumn, Progress

@@ -83,10 +83,10 @@ def prune(folder: Path, wanted: Mapping[str, object]) -> set[str]:
     return present & wanted.keys()
 
 
-def find_images(folder: Path) -> list[Path]:
+def find_images(folder: Path, skip: Iterable[Path] = ()) -> list[Path]:
     """Every image below `folder`, sorted. Hidden files and folders are not images."""
     found: list[Path] = []
-    visited = set()
+    visited = {os.path.realpath(path) for path in skip} - {os.path.realpath(folder)}
     for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
         real_parent = os.path.realpath(parent)
         if real_parent in visited:

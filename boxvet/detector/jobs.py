@@ -1,6 +1,6 @@
 """The detector's jobs, as the rest of boxvet calls them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -82,7 +82,7 @@ def predict(
     compute: Compute,
     cache: Path,
     log: Path,
-) -> Iterator[tuple[int, Boxes]]:
+) -> Generator[tuple[int, Boxes], None, None]:
     """Yield the index and boxes of each (path, width, height), in no fixed order.
 
     `class_map` gives our class for each of the checkpoint's, or -1 to ignore it.

@@ -33,9 +33,7 @@ def run(
 ) -> None:
     device = choose_device(device)
     engine = (
-        OpenVinoEngine(weights, precision, Path(cache))
-        if device == "cpu"
-        else TorchEngine(weights, precision, device)
+        OpenVinoEngine(weights, precision, Path(cache)) if device == "cpu" else TorchEngine(weights, precision, device)
     )
     waiting: IndexedRows = []
     for batch in predict_with(engine, images, imgsz, conf, class_map):

@@ -132,5 +132,8 @@ def run(
         "versions": {name: version(name) for name in ("boxvet", "torch", "ultralytics-opencv-headless")},
     }
     send(
-        weights=str(trainer.best), conditions=conditions, predictions=predictions, ultralytics_map=ultralytics_map
+        weights=str(trainer.best),
+        conditions=conditions,
+        predictions=predictions,
+        ultralytics_map=ultralytics_map,
     )

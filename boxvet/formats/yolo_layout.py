@@ -135,7 +135,5 @@ def _images_at(place: Path, folder: Path) -> list[Path]:
     except UnicodeDecodeError as error:
         raise BoxvetError(f"{display_path(place, folder)} must list image paths as UTF-8 text.") from error
     return [
-        _locate(line, "", place.parent) or _locate(line, "", folder) or place.parent / line
-        for line in lines
-        if line
+        _locate(line, "", place.parent) or _locate(line, "", folder) or place.parent / line for line in lines if line
     ]

@@ -1,7 +1,7 @@
 """The teacher: the detector whose boxes annotators start from."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -115,12 +115,14 @@ def current_teacher(workspace: Workspace) -> Teacher | None:
     row = workspace.db.execute("SELECT * FROM teachers ORDER BY id DESC LIMIT 1").fetchone()
     if row is None:
         return None
-    return Teacher(**dict(row) | {"weights": workspace.root / row["weights"], "class_map": json.loads(row["class_map"])})
+    return Teacher(
+        **dict(row) | {"weights": workspace.root / row["weights"], "class_map": json.loads(row["class_map"])}
+    )
 
 
 def propose(
     workspace: Workspace, teacher: Teacher, images: Sequence[tuple[str, int, int]], imgsz: int, conf: float
-) -> Iterator[tuple[int, Boxes]]:
+) -> Generator[tuple[int, Boxes], None, None]:
     """The index and boxes of each stored (name, width, height), in no fixed order."""
     return detector.predict(
         teacher.weights,

@@ -49,9 +49,7 @@ def train_detector(
     counts = {
         split: (len(images), sum(image.labels.count("\n") for image in images)) for split, images in splits.items()
     }
-    trained = detector.train(
-        dataset, counts, start, recipe.hyperparameters(), seed, folder, compute(workspace), title
-    )
+    trained = detector.train(dataset, counts, start, recipe.hyperparameters(), seed, folder, compute(workspace), title)
     shutil.rmtree(dataset)
     trained.weights.with_name("last.pt").unlink()
     return trained

@@ -1,9 +1,9 @@
 """Choices about the real dataset: which classes it has, and which image is in which split."""
 
-import hashlib
 from collections.abc import Sequence
 
 from boxvet.errors import BoxvetError
+from boxvet.shuffle import shuffle_key
 
 _HELD_OUT_SHARE = 0.15
 
@@ -44,11 +44,6 @@ def _known(listed: list[str], names: Sequence[str], option: str) -> list[str]:
     if unknown := [name for name in listed if name not in names]:
         raise BoxvetError(f"{option} names {unknown[0]!r}, but the classes are: {', '.join(names)}.")
     return listed
-
-
-def shuffle_key(name: str, seed: int) -> bytes:
-    """Sorting by this is a seeded shuffle in which an image's place does not depend on the other images."""
-    return hashlib.sha256(f"{seed} {name}".encode()).digest()
 
 
 def draw_missing_splits(split_of: dict[str, str]) -> dict[str, str]:

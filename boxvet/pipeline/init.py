@@ -16,11 +16,11 @@ from boxvet.pipeline.curation import draw_missing_splits, plan_classes
 from boxvet.workspace import SPLITS, Workspace
 from boxvet.workspace.config import Config, render_config
 from boxvet.workspace.findings import FINDINGS_FILE, record_findings, write_findings
-from boxvet.workspace.folder import CONFIG_FILE, LEDGER_FILE, STORE_FOLDER
+from boxvet.workspace.folder import CONFIG_FILE, LEDGER_FILE, OWN_FOLDERS, STORE_FOLDER
 from boxvet.workspace.store import StoredImage
 
 # boxvet replaces and deletes what stands under these names.
-_OWN_NAMES = ("pools", "mixes", "runs", "teachers", "studio", "results.csv", "results-outdated.csv", FINDINGS_FILE)
+_OWN_NAMES = sorted({*OWN_FOLDERS, "results.csv", "results-outdated.csv", FINDINGS_FILE} - {STORE_FOLDER})
 _UNFINISHED_LEDGER = ".ledger-unfinished.sqlite"
 
 
@@ -45,7 +45,11 @@ def _check_free(root: Path) -> None:
 
 
 def create_workspace(
-    root: Path, dataset: Dataset, merge: Sequence[str] = (), keep: Sequence[str] = (), config: Config | None = None
+    root: Path,
+    dataset: Dataset,
+    merge: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    config: Config | None = None,
 ) -> Workspace:
     classes, new_class_of = plan_classes(dataset.classes, merge, keep)
     made_root = not root.exists()

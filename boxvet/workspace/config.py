@@ -29,23 +29,23 @@ class Section(BaseModel):
 
 
 class Recipe(Section):
-    model: str = Field("yolo11n", pattern=r"^yolo[\w-]+$")
+    model: str = Field(default="yolo11n", pattern=r"^yolo[\w-]+$")
     """The Ultralytics architecture."""
-    epochs: int = Field(600, ge=1)
+    epochs: int = Field(default=600, ge=1)
     """The most epochs to train."""
-    patience: int = Field(50, ge=1)
+    patience: int = Field(default=50, ge=1)
     """Stop after this many epochs with no better validation mAP."""
     imgsz: ImageSize = 512
     """The longer side that images are scaled to; a multiple of 32."""
-    batch: int = Field(32, ge=2)
+    batch: int = Field(default=32, ge=2)
     """Images in a batch."""
-    nbs: int = Field(64, ge=1)
+    nbs: int = Field(default=64, ge=1)
     """Images between two steps of the optimiser, which is AdamW."""
-    lr0: float = Field(0.001, gt=0, le=1)
+    lr0: float = Field(default=0.001, gt=0, le=1)
     """The first learning rate of the cosine schedule."""
-    momentum: float = Field(0.67, gt=0, lt=1)
+    momentum: float = Field(default=0.67, gt=0, lt=1)
     """AdamW's first beta."""
-    weight_decay: float = Field(0.001, ge=0, le=1)
+    weight_decay: float = Field(default=0.001, ge=0, le=1)
     """Weight decay."""
 
     def hyperparameters(self) -> dict[str, Any]:
@@ -55,13 +55,13 @@ class Recipe(Section):
 class TeacherSettings(Recipe):
     """`boxvet teacher`. The keys that also stand in [train] are explained there."""
 
-    epochs: int = Field(100, ge=1)
-    patience: int = Field(30, ge=1)
-    batch: int = Field(16, ge=2)
-    nbs: int = Field(16, ge=1)
-    lr0: float = Field(0.002, gt=0, le=1)
-    momentum: float = Field(0.9, gt=0, lt=1)
-    weight_decay: float = Field(0.0005, ge=0, le=1)
+    epochs: int = Field(default=100, ge=1)
+    patience: int = Field(default=30, ge=1)
+    batch: int = Field(default=16, ge=2)
+    nbs: int = Field(default=16, ge=1)
+    lr0: float = Field(default=0.002, gt=0, le=1)
+    momentum: float = Field(default=0.9, gt=0, lt=1)
+    weight_decay: float = Field(default=0.0005, ge=0, le=1)
     init: str = "pretrained"
     """What to start from: "pretrained" (on COCO), "scratch" or a checkpoint's path."""
 
@@ -69,9 +69,9 @@ class TeacherSettings(Recipe):
 class PrelabelSettings(Section):
     """`boxvet prelabel`."""
 
-    conf: float = Field(0.25, gt=0, lt=1)
+    conf: float = Field(default=0.25, gt=0, lt=1)
     """The least confidence of a proposed box."""
-    imgsz: ImageSize | None = Field(None, examples=[512])
+    imgsz: ImageSize | None = Field(default=None, examples=[512])
     """The size to predict at. Unset, it is the teacher's own."""
 
 
@@ -80,19 +80,21 @@ class ReviewSettings(Section):
 
     keep_empty: bool = False
     """Keep images that a person found empty, as background."""
-    agreement_iou: float = Field(0.7, gt=0, le=1)
+    agreement_iou: float = Field(default=0.7, gt=0, le=1)
     """Two answers agree if their boxes pair up by class with at least this IoU."""
+    poll_seconds: float = Field(default=10, ge=0.1, le=86400)
+    """The pause between pulls under --watch and --when-audited."""
 
 
 class StudioSettings(Section):
     """The embedded Label Studio. Changes take effect after `boxvet studio down`."""
 
-    host: str = Field("127.0.0.1", pattern=r"^[\w.-]+$")
+    host: str = Field(default="127.0.0.1", pattern=r"^[\w.-]+$")
     """The address to listen on. "0.0.0.0" lets other machines in, over plain HTTP."""
-    port: Annotated[int, Field(ge=1, le=65535)] | None = Field(None, examples=[8080])
+    port: Annotated[int, Field(ge=1, le=65535)] | None = Field(default=None, examples=[8080])
     """Unset, a free port is chosen and kept while it stays free."""
     public_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = Field(
-        None, examples=["http://my-machine:8080"]
+        default=None, examples=["http://my-machine:8080"]
     )
     """The address that colleagues type, for links."""
 
@@ -100,7 +102,7 @@ class StudioSettings(Section):
 class MixSettings(Section):
     """`boxvet mix` and `boxvet train`."""
 
-    ratios: tuple[Ratio, ...] = Field((0.1, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5), min_length=1)
+    ratios: tuple[Ratio, ...] = Field(default=(0.1, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5), min_length=1)
     """Synthetic images for each real training image."""
     seed: Seed = 0
     """Seeds the shuffle of each pool; a mix takes a prefix of it."""
@@ -109,16 +111,16 @@ class MixSettings(Section):
 class TrainSettings(Recipe):
     """`boxvet train`."""
 
-    inits: tuple[str, ...] = Field(("scratch", "pretrained"), min_length=1)
+    inits: tuple[str, ...] = Field(default=("scratch", "pretrained"), min_length=1)
     """Each mix is trained from each of these: "scratch", "pretrained" or a checkpoint's path."""
-    seeds: tuple[Seed, ...] = Field((0,), min_length=1)
+    seeds: tuple[Seed, ...] = Field(default=(0,), min_length=1)
     """Each mix is trained once for each seed."""
     control: bool = False
     """Also train on repeated real images at each ratio, to tell more data from more steps."""
 
 
 class Config(Section):
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """One of auto, cpu, mps, cuda and cuda:N."""
     precision: Literal["auto", "fp32"] = "auto"
     """With "auto", networks run in bf16 where the hardware has it; "fp32" turns that off."""

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 from boxvet.files import write_csv
-
 from boxvet.workspace.folder import Workspace
 
 FINDINGS_FILE = "findings.csv"

@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from boxvet.workspace.store import ImageStore
 CONFIG_FILE = "boxvet.toml"
 LEDGER_FILE = "ledger.sqlite"
 STORE_FOLDER = "image-store"
+OWN_FOLDERS = (STORE_FOLDER, "pools", "mixes", "runs", "teachers", "studio")
 SPLITS = ("train", "val", "test")
 
 
@@ -44,8 +45,11 @@ class Workspace:
         settings = self.root / CONFIG_FILE
         self.config = read_config(settings) if settings.exists() else Config()
         self.db = ledger.connect(self.root / ledger_file)
-        self.close = weakref.finalize(self, self.db.close)
+        self._close = weakref.finalize(self, self.db.close)
         self.store = ImageStore(self.root / STORE_FOLDER, self.db)
+
+    def close(self) -> None:
+        self._close()
 
     @classmethod
     def find(cls) -> "Workspace":
@@ -74,18 +78,23 @@ class Workspace:
         )
         return [LabelledImage(*row) for row in rows]
 
-    def pools(self, only: str | None = None) -> list[str]:
-        """The names of all pools, or just `only`, which must exist."""
+    def pools(self, only: Sequence[str] = ()) -> list[str]:
+        """The names of all pools, or of those in `only`, which must exist."""
         names = [name for (name,) in self.db.execute("SELECT name FROM pools ORDER BY name")]
-        if only is not None and only not in names:
+        wanted = [only] if isinstance(only, str) else list(dict.fromkeys(only))
+        if unknown := [name for name in wanted if name not in names]:
             raise BoxvetError(
-                f"There is no pool named {only}. "
+                f"There is no pool named {unknown[0]}. "
                 + (f"The pools are: {', '.join(names)}." if names else "Make it with `boxvet prelabel IMAGES`.")
             )
-        return names if only is None else [only]
+        return wanted or names
 
     def transaction(self) -> AbstractContextManager[None]:
         return ledger.transaction(self.db)
+
+    def lock_pool(self, pool: str) -> AbstractContextManager[None]:
+        """Held while a pool's project or folder is read and changed."""
+        return self.lock(f"pool-{pool}")
 
     @contextmanager
     def lock(self, subject: str) -> Iterator[None]:

@@ -5,7 +5,7 @@ import io
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 MOST_PIXELS = 80_000_000
 _LEAST_SIDE = 10  # Ultralytics drops smaller images.
@@ -37,7 +37,7 @@ def upright_rgb(content: bytes) -> Picture:
         image.load()
         suffix = _plain_suffix(image, content)
         picture = image if suffix else _as_rgb(ImageOps.exif_transpose(image))
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise UnreadablePicture("empty, or not an image") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UnreadablePicture(str(error)) from error

@@ -1,0 +1,3 @@
+from boxvet.cli import main
+
+main(prog_name="boxvet")

@@ -1,0 +1,27 @@
+"""The command line. Each command parses its options, calls one function and prints."""
+
+import click
+
+from boxvet.cli import audit, setup, studio, training
+from boxvet.cli.options import Group
+
+
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="boxvet")
+def main() -> None:
+    """Label generated images with a teacher and a human audit, then find out whether they help."""
+
+
+for command in (
+    setup.demo,
+    setup.init,
+    setup.teacher,
+    audit.prelabel,
+    studio.studio,
+    audit.pull_reviewed,
+    audit.requeue,
+    audit.status,
+    training.mix,
+    training.train,
+):
+    main.add_command(command)

@@ -1,0 +1,115 @@
+"""prelabel, pull-reviewed, requeue and status."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import boxvet
+from boxvet.cli import printing
+from boxvet.cli.options import Command, list_option, open_workspace, pools_option, share
+
+if TYPE_CHECKING:
+    from boxvet.labeling.pull import Pulled
+
+
+@click.command(cls=Command)
+@click.argument("images", required=False, type=click.Path(path_type=Path))
+@click.option("--pool", required=True, metavar="NAME", help="The pool, usually named after the generator.")
+@click.option("--conf", type=click.FloatRange(0, 1, min_open=True, max_open=True), help="A box's least confidence.")
+@click.option("--imgsz", type=int, help="The size to predict at. Default: the teacher's.")
+@click.option("--no-push", is_flag=True, help="Propose boxes, but send nothing to Label Studio.")
+@click.option("--move", is_flag=True, help="Go on with the embedded server, though the pool was on another.")
+def prelabel(images: Path | None, pool: str, conf: float | None, imgsz: int | None, no_push: bool, move: bool) -> None:
+    """Take images in, propose boxes, and push them to Label Studio.
+
+    Run it again at any time: it adds only what is missing.
+
+    Example: boxvet prelabel samples/dit --pool dit
+    """
+    workspace = open_workspace()
+    done = boxvet.prelabel(workspace, images, pool=pool, conf=conf, imgsz=imgsz, push=not no_push, move=move)
+    click.echo(
+        f"{pool}: {done.new_images} new images, {done.proposed} pre-labelled, {done.pushed} tasks pushed; "
+        f"{done.awaiting_review} await review."
+    )
+    printing.print_findings(done.left_out)
+    if done.link:
+        click.echo(f"Review them at {done.link}")
+    if done.login:
+        printing.print_login(done.login)
+    printing.print_next(boxvet.status(workspace))
+
+
+@click.command("pull-reviewed", cls=Command)
+@pools_option
+@click.option("--export", type=click.Path(path_type=Path), metavar="FILE", help="Read a JSON export; use no server.")
+@click.option("--watch", is_flag=True, help="Keep pulling until the audit is finished.")
+@click.option("--full", is_flag=True, help="Look at every task, not just at those that changed lately.")
+def pull_reviewed(pools: list[str] | None, export: Path | None, watch: bool, full: bool) -> None:
+    """Bring the annotators' answers into the ledger and the pools.
+
+    Example: boxvet pull-reviewed --pool dit
+    """
+    if watch and (export or full):
+        raise click.UsageError("--watch cannot be combined with --export or --full.")
+    workspace = open_workspace()
+    if watch:
+        boxvet.watch(workspace, pools=pools or (), on_pull=_print_news)
+    else:
+        printing.print_pulled(boxvet.pull_reviewed(workspace, pools=pools or (), export=export, full=full))
+
+
+def _print_news(pulled: "Pulled") -> None:
+    if pulled.answers or pulled.withdrawn or not pulled.unfinished:
+        printing.print_pulled(pulled)
+
+
+@click.command(cls=Command)
+@click.argument("sources", nargs=-1)
+@click.option("--pool", required=True, metavar="NAME", help="The pool.")
+@list_option("--state", "states", metavar="STATE", help="Only images in these states, such as skipped or rejected.")
+@click.option("--annotator", metavar="EMAIL", help="Only images whose answer is this person's.")
+@click.option("--share", "part", type=share, help="A seeded random share of them, such as 0.1; 1 for all.")
+@click.option("--no-push", is_flag=True, help="Mark them, but use no server.")
+def requeue(
+    sources: tuple[str, ...],
+    pool: str,
+    states: list[str] | None,
+    annotator: str | None,
+    part: float | None,
+    no_push: bool,
+) -> None:
+    """Send reviewed images for a second review.
+
+    SOURCES are names from the pool's manifest.csv. Until it is answered, an image is pending again.
+
+    Example: boxvet requeue --pool dit --state accepted --share 0.1
+    """
+    if not (sources or states or annotator or part is not None):
+        raise click.UsageError("Say which images: name them, or give --state, --annotator or --share.")
+    count = boxvet.requeue(
+        open_workspace(),
+        sources,
+        pool=pool,
+        states=states or (),
+        annotator=annotator,
+        share=1.0 if part is None else part,
+        push=not no_push,
+    )
+    click.echo(f"{count} images of {pool} await a second review.")
+
+
+@click.command(cls=Command)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def status(as_json: bool) -> None:
+    """Show where things stand, as of the last pull, and what to run next.
+
+    Example: boxvet status --json
+    """
+    current = boxvet.status(open_workspace())
+    if as_json:
+        click.echo(json.dumps(current, indent=2))
+    else:
+        printing.print_status(current)

@@ -1,0 +1,107 @@
+"""What all commands share: the workspace option, lists, and how refusals end."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+import boxvet
+from boxvet.errors import BoxvetError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_WORKSPACE = "boxvet.workspace"
+
+
+def _remember_workspace(context: click.Context, _: click.Parameter, folder: Path | None) -> None:
+    if folder is not None:
+        context.meta[_WORKSPACE] = folder
+
+
+def _workspace_option() -> click.Option:
+    return click.Option(
+        ["-w", "--workspace"],
+        type=click.Path(path_type=Path, file_okay=False),
+        metavar="DIR",
+        expose_value=False,
+        callback=_remember_workspace,
+        help="The workspace. Default: BOXVET_WORKSPACE, else this folder or its nearest parent that is one.",
+    )
+
+
+class Command(click.Command):
+    """Takes -w, and ends a refusal with its message and status 1."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.params.append(_workspace_option())
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except BoxvetError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(f"{error}. Check the path, its permissions and the free disk space.") from error
+        except sqlite3.Error as error:
+            raise click.ClickException(
+                f"The workspace's ledger cannot be used: {error}. Check the free disk space and the folder's "
+                "permissions; if the ledger is damaged, restore it from a backup."
+            ) from error
+
+
+class Group(Command, click.Group):
+    command_class = Command
+    group_class = type
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        """In the order of the work."""
+        return list(self.commands)
+
+
+def named_workspace() -> Path | str | None:
+    return click.get_current_context().meta.get(_WORKSPACE) or os.environ.get("BOXVET_WORKSPACE")
+
+
+def open_workspace() -> "boxvet.Workspace":
+    folder = named_workspace()
+    return boxvet.Workspace(folder) if folder else boxvet.Workspace.find()
+
+
+def list_option(*names: str, item: Callable[[str], Any] = str, **options: Any) -> Callable[[Function], Function]:
+    """An option that may be repeated or hold commas. It gives None when absent."""
+
+    def split(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[Any] | None:
+        try:
+            return [item(part.strip()) for value in values for part in value.split(",")] or None
+        except ValueError as error:
+            raise click.BadParameter(f"{', '.join(values)} is not a list of numbers.") from error
+
+    return click.option(*names, multiple=True, callback=split, **options)
+
+
+def share(text: str) -> float:
+    return float(text.removesuffix("%")) / 100 if text.endswith("%") else float(text)
+
+
+def recipe_options(command: Function) -> Function:
+    command = click.option("--batch", type=click.IntRange(min=2), help="Images in a batch.")(command)
+    command = click.option("--imgsz", type=int, help="The longer side in pixels; a multiple of 32.")(command)
+    return click.option("--epochs", type=click.IntRange(min=1), help="The most epochs to train.")(command)
+
+
+def pools_option(command: Function) -> Function:
+    return list_option("--pool", "pools", metavar="NAME", help="Only these pools. Default: all.")(command)
+
+
+def ratios_option(command: Function) -> Function:
+    return list_option(
+        "--ratios",
+        item=share,
+        metavar="LIST",
+        help="Synthetic images for each real one, such as 0.25,1 or 25%,100%.",
+    )(command)

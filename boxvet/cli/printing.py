@@ -1,0 +1,136 @@
+"""Results as text."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import boxvet
+
+if TYPE_CHECKING:
+    from boxvet.labeling.pull import Pulled
+    from boxvet.labeling.studio.server import Login
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Plain columns that are never wrapped or cut, with numbers on the right."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=None, pad_edge=False)
+    for index, title in enumerate(header):
+        numeric = index and all(not str(row[index])[:1].isalpha() for row in rows)
+        grid.add_column(Text(title), justify="right" if numeric else "left")
+    for row in rows:
+        grid.add_row(*(Text(str(cell)) for cell in row))
+    Console(width=1000).print(grid)
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+
+
+def print_findings(counts: Mapping[str, int]) -> None:
+    if counts:
+        summary = "; ".join(f"{what}: {count}" for what, count in counts.items())
+        click.echo(f"Listed in findings.csv: {summary}.")
+
+
+def print_real(status: Mapping[str, Any]) -> None:
+    click.echo(f"Classes: {', '.join(status['classes'])}")
+    splits = (f"{split} {size['images']} images, {size['boxes']} boxes" for split, size in status["real"].items())
+    click.echo(f"Real data: {'; '.join(splits)}")
+    print_findings(status["findings"])
+
+
+def print_teacher(origin: str, val_map: float, val_map50: float) -> None:
+    click.echo(f"Teacher: {origin}; validation mAP {val_map:.3f}, mAP50 {val_map50:.3f}")
+
+
+def print_next(status: Mapping[str, Any]) -> None:
+    click.echo(f"Next: {status['next']}" if status["next"] else "Every pool has results: see results.csv.")
+
+
+def print_status(status: Mapping[str, Any]) -> None:
+    click.echo(f"Workspace: {status['workspace']}")
+    print_real(status)
+    if teacher := status["teacher"]:
+        print_teacher(teacher["origin"], teacher["val_map"], teacher["val_map50"])
+    for name, pool in status["pools"].items():
+        click.echo()
+        _print_pool(name, pool)
+    click.echo()
+    if any(status["runs"].values()):
+        click.echo(f"Runs: {counted(status['runs'])}")
+    if status["outdated_mixes"]:
+        click.echo(f"Outdated until `boxvet mix`: {', '.join(status['outdated_mixes'])}")
+    print_next(status)
+
+
+def _print_pool(name: str, pool: Mapping[str, Any]) -> None:
+    done = pool["images"] - pool["open"]
+    if pool["finished"]:
+        outlook = "audit finished"
+    elif pool["seconds_left"] is None:
+        outlook = "time left not known yet"
+    else:
+        outlook = f"about {_duration(pool['seconds_left'])} of review left"
+    click.echo(f"Pool {name}: {done} of {pool['images']} images done, {pool['usable']} usable; {outlook}")
+    click.echo(f"States: {counted(pool['states'])}")
+    print_findings(pool["left_out"])
+    if pool["correction_rate"] is not None:
+        pace = "" if pool["seconds_per_image"] is None else f", {pool['seconds_per_image']:.1f} s an image"
+        people = ", ".join(f"{who} ({count})" for who, count in pool["annotators"].items())
+        click.echo(f"{pool['correction_rate']:.0%} of reviewed images were changed{pace}. Answers: {people}")
+    if pool["boxes"]:
+        actions = [action for action in next(iter(pool["boxes"].values())) if action != "correction_rate"]
+        rows = [
+            [class_name, *(boxes[action] for action in actions), f"{boxes['correction_rate']:.0%}"]
+            for class_name, boxes in pool["boxes"].items()
+        ]
+        table(["class", *actions, "corrected"], rows)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 3600:.1f} h" if seconds >= 5400 else f"{max(1, round(seconds / 60))} min"
+
+
+def print_pulled(pulled: "Pulled") -> None:
+    click.echo(f"{pulled.answers} new or changed answers, {pulled.withdrawn} deleted; {pulled.queued} tasks queued.")
+    for pool, states in pulled.states.items():
+        click.echo(f"{pool}: {counted(states)}" + ("" if pool in pulled.unfinished else " (audit finished)"))
+    for warning, count in pulled.warnings.items():
+        click.echo(f"Note: {warning} ({count}).", err=True)
+    if pulled.foreign_tasks:
+        click.echo(f"Note: {pulled.foreign_tasks} tasks are not this workspace's, and were ignored.", err=True)
+    for pool in pulled.without_project:
+        click.echo(
+            f"{pool} has no project on this server. Answers pulled before are safe; "
+            f"`boxvet prelabel --pool {pool}` sends the images that are still open.",
+            err=True,
+        )
+
+
+def print_login(login: "Login") -> None:
+    """The password is shown only at a terminal, where it reaches no log."""
+    secret = f"the password {login.password}" if sys.stdout.isatty() else f"the password in {login.file}"
+    click.echo(f"Log in as {login.email} with {secret}")
+
+
+def print_results(workspace: "boxvet.Workspace", rows: Sequence[Mapping[str, Any]]) -> None:
+    lines = [
+        [
+            *(row[column] for column in ("generator", "init")),
+            f"{row['ratio']:g}",
+            *(row[column] for column in ("seed", "n_real", "n_synthetic")),
+            *(f"{row[column]:.3f}" for column in ("val_map", "map", "map50")),
+        ]
+        for row in rows
+    ]
+    click.echo(f"The results table is {workspace.root / 'results.csv'}")
+    table(
+        ["generator", "init", "ratio", "seed", "real", "synthetic", "val mAP", "test mAP", "test mAP50"],
+        lines,
+    )

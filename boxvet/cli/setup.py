@@ -1,0 +1,81 @@
+"""demo, init and teacher."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import boxvet
+from boxvet.cli import printing
+from boxvet.cli.options import Command, named_workspace, open_workspace, recipe_options
+
+if TYPE_CHECKING:
+    from boxvet.labeling.studio.access import StudioAccess
+
+
+@click.command(cls=Command)
+@click.option("--data", type=click.Path(path_type=Path), metavar="DATASET", help="A YOLO dataset. Default: toy scenes.")
+@click.option("--epochs", type=click.IntRange(min=1), help="Epochs for each of the three detectors.")
+def demo(data: Path | None, epochs: int | None) -> None:
+    """Run the whole loop, small, in a new folder boxvet-demo.
+
+    At a terminal, a few images are left for you to audit in the browser.
+
+    Example: boxvet demo --data datasets/signs
+    """
+    # So that a demo which is told to end still stops its server.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    at_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    result = boxvet.demo(named_workspace(), data=data, epochs=epochs, review=_let_user_review if at_terminal else None)
+    click.echo("A simulated annotator did the audit" + (", except for your answers." if at_terminal else "."))
+    if data is None:
+        click.echo("These are toy data, drawn by boxvet.")
+    click.echo("One short run each: a small difference between the rows is noise.")
+    printing.print_results(result.workspace, result.rows)
+
+
+def _let_user_review(access: "StudioAccess", count: int) -> None:
+    click.echo(f"\nThe last {count} images are yours. Open {next(iter(access.links.values()))}")
+    printing.print_login(access.login)
+    click.prompt(
+        "Press Enter when you are done; the simulated annotator answers what you leave",
+        default="",
+        show_default=False,
+    )
+
+
+@click.command(cls=Command)
+@click.argument("dataset", type=click.Path(path_type=Path))
+@click.option("--merge", multiple=True, metavar="A,B=C", help="Join classes A and B as C; *=C joins all. Repeatable.")
+@click.option("--keep", multiple=True, metavar="NAMES", help="Keep only these classes, after merging.")
+def init(dataset: Path, merge: tuple[str, ...], keep: tuple[str, ...]) -> None:
+    """Make a workspace from a real YOLO dataset: its folder or its data.yaml.
+
+    Example: boxvet -w study init datasets/street --merge person,rider=person --keep person
+    """
+    status = boxvet.status(boxvet.init(dataset, named_workspace() or ".", merge=merge, keep=keep))
+    click.echo(f"Made the workspace {status['workspace']}")
+    printing.print_real(status)
+    printing.print_next(status)
+
+
+@click.command(cls=Command)
+@click.option("--init", "start", metavar="pretrained|scratch|FILE", help="What to start from. Default: pretrained.")
+@click.option("--weights", type=click.Path(path_type=Path), metavar="FILE", help="Adopt this detector; train nothing.")
+@recipe_options
+def teacher(start: str | None, weights: Path | None, epochs: int | None, imgsz: int | None, batch: int | None) -> None:
+    """Train the teacher on the real training split, or adopt your own.
+
+    Example: boxvet teacher --epochs 50 --imgsz 512
+    """
+    if weights is None:
+        made = boxvet.train_teacher(open_workspace(), init=start, epochs=epochs, imgsz=imgsz, batch=batch)
+    elif start or epochs or batch:
+        raise click.UsageError("--weights adopts a detector as it is. To fine-tune it, use --init FILE instead.")
+    else:
+        made = boxvet.adopt_teacher(open_workspace(), weights, imgsz=imgsz)
+    printing.print_teacher(made.origin, made.val_map, made.val_map50)
+    click.echo(f"Its weights are {made.weights}")
+    click.echo("Next: boxvet prelabel IMAGES --pool NAME")

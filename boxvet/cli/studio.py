@@ -1,0 +1,62 @@
+"""studio up, down, invite and env."""
+
+import click
+
+import boxvet
+from boxvet.cli import printing
+from boxvet.cli.options import Group, open_workspace
+
+
+@click.group(cls=Group)
+def studio() -> None:
+    """Run the workspace's own Label Studio."""
+
+
+@studio.command()
+def up() -> None:
+    """Start it, unless it is running, and show how to log in.
+
+    Example: boxvet studio up
+    """
+    access = boxvet.studio_up(open_workspace())
+    click.echo(f"Label Studio is running at {access.url}")
+    for pool, link in access.links.items():
+        click.echo(f"Review {pool} at {link}")
+    printing.print_login(access.login)
+
+
+@studio.command()
+def down() -> None:
+    """Stop it. Its projects and answers are kept.
+
+    Example: boxvet studio down
+    """
+    click.echo("Label Studio is stopped." if boxvet.studio_down(open_workspace()) else "Label Studio was not running.")
+
+
+@studio.command()
+@click.option("--reset", is_flag=True, help="Make a new link, and the earlier one useless.")
+def invite(reset: bool) -> None:
+    """Print a link with which a colleague can sign up.
+
+    Example: boxvet studio invite
+    """
+    workspace = open_workspace()
+    click.echo(boxvet.studio_invite(workspace, reset=reset))
+    click.echo("Whoever signs up can change or delete every project, so pull often.", err=True)
+    if workspace.config.studio.host == "127.0.0.1" and not workspace.config.studio.public_url:
+        click.echo(
+            "The link works on this machine or through an SSH tunnel. For other machines, set `host` and "
+            "`public_url` under [studio] in boxvet.toml, then run `boxvet studio down` and this again.",
+            err=True,
+        )
+
+
+@studio.command()
+def env() -> None:
+    """Print its URL and token as NAME=value lines, for your own scripts.
+
+    Example: export $(boxvet studio env)
+    """
+    access = boxvet.studio_up(open_workspace())
+    click.echo(f"LABEL_STUDIO_URL={access.url}\nLABEL_STUDIO_API_KEY={access.token}")

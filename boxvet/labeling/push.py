@@ -1,0 +1,97 @@
+"""Sends a task for every image that awaits an answer and has none. The caller holds the pool's lock."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Sequence
+
+from boxvet.errors import BoxvetError
+from boxvet.labeling.reviews import Changes
+from boxvet.labeling.states import OPEN
+from boxvet.labeling.studio.client import Json
+from boxvet.labeling.studio.editor import MODEL_VERSION, editor_regions, task_key
+from boxvet.labeling.studio.pictures import PictureUrls
+from boxvet.labeling.studio.projects import Project
+from boxvet.labeling.sync import refresh
+from boxvet.workspace import Workspace
+
+# Larger imports keep annotators' submits waiting for the server's database.
+TASKS_PER_IMPORT = 500
+
+_WITHOUT_TASK = f"""
+    FROM members JOIN requests USING (pool, image)
+    WHERE pool = :pool AND state IN {OPEN}
+        AND round = (SELECT max(round) FROM requests AS own WHERE own.pool = :pool AND own.image = members.image)
+        AND NOT EXISTS (
+            SELECT 1 FROM tasks INDEXED BY tasks_by_request
+            WHERE project = :project AND tasks.image = members.image AND tasks.round = requests.round)
+"""
+
+
+def tasks_to_send(workspace: Workspace, pool: str) -> bool:
+    """Whether, as far as the ledger knows, some open image has no proposal or no task."""
+    query = f"""SELECT EXISTS (SELECT 1 {_WITHOUT_TASK})
+        OR EXISTS (SELECT 1 FROM members WHERE pool = :pool AND teacher IS NULL AND state = 'pending')"""
+    project = workspace.db.execute("SELECT id FROM projects WHERE pool = ? ORDER BY used_at DESC", [pool]).fetchone()
+    return bool(workspace.db.execute(query, {"pool": pool, "project": project and project["id"]}).fetchone()[0])
+
+
+def push(project: Project, pictures: PictureUrls) -> int:
+    """Returns how many tasks were sent."""
+    db = project.workspace.db
+    if project.get("import_sent_at") is not None:
+        refresh(project, Changes())
+    waiting = db.execute(
+        f"""SELECT image, round, source, teacher, why, regions,
+            image || (SELECT suffix FROM images WHERE id = image) AS name {_WITHOUT_TASK} ORDER BY source""",
+        {"pool": project.pool, "project": project.row},
+    ).fetchall()
+    for start in range(0, len(waiting), TASKS_PER_IMPORT):
+        batch = waiting[start : start + TASKS_PER_IMPORT]
+        urls = pictures.of([request["name"] for request in batch])
+        _import(project, batch, [_task(project, *pair) for pair in zip(batch, urls, strict=True)])
+    return len(waiting)
+
+
+def _task(project: Project, request: sqlite3.Row, url: str) -> Json:
+    regions = json.loads(request["regions"])
+    scores = [row[5] for row in regions.values()]
+    # Lowest first: images asked about again, then those with no box, then the teacher's least sure.
+    place_in_queue = sum(scores) / len(scores) if scores and not request["round"] else 0.0
+    data = {
+        "image": url,
+        "pool": project.pool,
+        "source": request["source"],
+        "why": request["why"],
+        "key": task_key(request["image"], request["round"]),
+        "teacher": request["teacher"],
+    }
+    result = editor_regions(regions, project.workspace.classes)
+    return {
+        "data": data,
+        "predictions": [{"model_version": MODEL_VERSION, "score": place_in_queue, "result": result}],
+    }
+
+
+def _import(project: Project, requests: Sequence[sqlite3.Row], tasks: list[Json]) -> None:
+    db = project.workspace.db
+    db.execute("UPDATE projects SET import_sent_at = ? WHERE id = ?", [time.time(), project.row])
+    path = f"/api/projects/{project.id}/import"
+    imported = project.studio.call("POST", path, params={"return_task_ids": "true"}, json=tasks)
+    if "task_ids" not in imported:
+        # Label Studio Enterprise imports in the background.
+        refresh(project, Changes())
+        return
+    if imported["prediction_count"] != len(tasks):
+        raise BoxvetError(
+            f"Label Studio dropped the boxes of some tasks. Delete project {project.id} and run this again."
+        )
+    with project.workspace.transaction():
+        db.executemany(
+            "INSERT OR REPLACE INTO tasks (project, task_id, image, round) VALUES (?, ?, ?, ?)",
+            [
+                (project.row, task_id, request["image"], request["round"])
+                for task_id, request in zip(imported["task_ids"], requests, strict=True)
+            ],
+        )
+        db.execute("UPDATE projects SET import_sent_at = NULL WHERE id = ?", [project.row])

@@ -1,0 +1,1 @@
+"""Label Studio: the embedded server, the API client and the editor."""

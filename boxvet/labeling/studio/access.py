@@ -1,0 +1,48 @@
+"""Starting, stopping and sharing the embedded Label Studio."""
+
+from dataclasses import dataclass, field
+
+from boxvet.errors import BoxvetError
+from boxvet.labeling.studio.client import EMBEDDED, connect_embedded, external_server
+from boxvet.labeling.studio.pictures import serve_pool
+from boxvet.labeling.studio.projects import find_project, last_project
+from boxvet.labeling.studio.server import EmbeddedServer, Login
+from boxvet.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class StudioAccess:
+    url: str
+    login: Login
+    token: str = field(repr=False)
+    links: dict[str, str]
+    """Each pool's queue."""
+
+
+def studio_up(workspace: Workspace) -> StudioAccess:
+    """Start the embedded server unless it is running, and say how to reach it."""
+    links = {}
+    with connect_embedded(workspace) as studio:
+        for pool in workspace.pools():
+            if (last := last_project(workspace, pool)) and last[0] == EMBEDDED:
+                with workspace.lock_pool(pool):
+                    if project := find_project(workspace, studio, pool):
+                        serve_pool(project)
+                        links[pool] = project.link
+    server = EmbeddedServer(workspace)
+    return StudioAccess(studio.url, server.login(), server.credentials().token, links)
+
+
+def studio_down(workspace: Workspace) -> bool:
+    """Stop the embedded server, keeping its data. Returns whether it was running."""
+    return EmbeddedServer(workspace).stop()
+
+
+def studio_invite(workspace: Workspace, *, reset: bool = False) -> str:
+    """A link with which anyone can sign up. `reset` makes earlier links useless."""
+    if external := external_server(workspace):
+        raise BoxvetError(f"LABEL_STUDIO_URL names {external[0]}. Invite people from its Organization page.")
+    with connect_embedded(workspace) as studio:
+        invitation = studio.call("POST", "/api/invite/reset-token") if reset else studio.call("GET", "/api/invite")
+    base = workspace.config.studio.public_url or studio.url
+    return f"{base.rstrip('/')}/user/signup/?token={invitation['token']}"

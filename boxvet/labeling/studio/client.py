@@ -1,0 +1,195 @@
+"""Calls to a Label Studio server.
+
+label-studio-sdk handles both kinds of token. The calls themselves are plain JSON, because the SDK resends
+imports that time out, which doubles tasks, and because the ledger keeps answers exactly as they came.
+"""
+
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from boxvet.errors import BoxvetError, StudioUnavailable
+from boxvet.labeling.studio.server import EmbeddedServer
+from boxvet.workspace import Workspace
+
+Json = dict[str, Any]
+
+EMBEDDED = "embedded"
+_READ_ATTEMPTS = 3
+_LISTING_PAGE = 5000
+_LISTED_FIELDS = "id,updated_at,total_annotations,cancelled_annotations"
+_FETCH_PAGE = 200
+
+
+class NotFound(BoxvetError):
+    """The server has no such thing."""
+
+
+class Studio:
+    def __init__(self, url: str, token: str, embedded: EmbeddedServer | None = None) -> None:
+        self.url = url
+        self.embedded = embedded
+        self.name = EMBEDDED if embedded else url
+        self.clock = datetime.now(UTC)
+        """The server's time at its last response."""
+        self._token = token
+        self._sdk: Any = None
+        local = embedded is not None or urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+        # A proxy from the environment must not see the token of a server on this machine.
+        self._http = httpx.Client(base_url=url, timeout=httpx.Timeout(300, connect=10), trust_env=not local)
+
+    def __enter__(self) -> "Studio":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Only reads are tried again: a write that seemed to fail may still land."""
+        for attempt in range(1, _READ_ATTEMPTS if method == "GET" else 1):
+            try:
+                return self._send(method, path, **options)
+            except StudioUnavailable:
+                time.sleep(attempt / 2)
+        return self._send(method, path, **options)
+
+    def call(self, method: str, path: str, **options: Any) -> Any:
+        response = self.request(method, path, **options)
+        try:
+            return response.json() if response.content else None
+        except ValueError as error:
+            raise BoxvetError(f"{self.url} does not answer like Label Studio. Check LABEL_STUDIO_URL.") from error
+
+    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, headers=self._authorization(), **options)
+            if response.status_code == 401:
+                response = self._http.request(method, path, headers=self._authorization(True), **options)
+        except httpx.TransportError as error:
+            raise StudioUnavailable(
+                f"Label Studio at {self.url} does not answer ({self._without_token(str(error))}). "
+                "Nothing is lost: run this again once it is up."
+            ) from None
+        if "date" in response.headers:
+            self.clock = parsedate_to_datetime(response.headers["date"])
+        if not response.is_success:
+            raise self._error(response.status_code, f"{method} {path}", response.text)
+        return response
+
+    def _authorization(self, refresh: bool = False) -> dict[str, str]:
+        from label_studio_sdk import LabelStudio
+        from label_studio_sdk.core.api_error import ApiError
+
+        try:
+            self._sdk = self._sdk or LabelStudio(base_url=self.url, api_key=self._token, httpx_client=self._http)
+            return dict(self._sdk.get_auth_headers(refresh=refresh))
+        except ApiError as error:
+            raise self._error(error.status_code or 401, "the token's exchange", str(error.body)) from None
+        except ValueError:
+            raise self._error(502, "the token's exchange", "") from None
+
+    def _error(self, status: int, call: str, body: str) -> BoxvetError:
+        if status in (401, 403):
+            return BoxvetError(
+                f"Label Studio at {self.url} refused the token ({status}). Set LABEL_STUDIO_API_KEY to a current "
+                "personal access token from its Account & Settings page; legacy tokens may be switched off there."
+            )
+        message = f"Label Studio at {self.url} answered {call} with {status}"
+        if status >= 500 or status in (408, 429):
+            return StudioUnavailable(f"{message}. Nothing is lost: run this again.")
+        if status < 400:
+            return BoxvetError(f"{message}, a redirect. Set LABEL_STUDIO_URL to the address that it leads to.")
+        if status == 404:
+            return NotFound(f"{message}. Check LABEL_STUDIO_URL, or run this again if a project was just deleted.")
+        return BoxvetError(f"{message}: {self._without_token(body)[:500]}")
+
+    def _without_token(self, text: str) -> str:
+        return text.replace(self._token, "[token]")
+
+    def _task_page(self, project: int, filters: list[Json], **parameters: Any) -> Json:
+        query = {"filters": {"conjunction": "and", "items": filters}, "ordering": ["tasks:id"]}
+        if "ids" in parameters:
+            query["selectedItems"] = {"all": False, "included": parameters.pop("ids")}
+        compact = json.dumps(query, separators=(",", ":"))
+        page: Json = self.call("GET", "/api/tasks/", params={"project": project, "query": compact, **parameters})
+        return page
+
+    def task_totals(self, project: int) -> tuple[int, int]:
+        """How many tasks and how many submitted answers the project has."""
+        page = self._task_page(project, [], include="id", page_size=1)
+        return page["total"], page["total_annotations"]
+
+    def list_tasks(self, project: int, changed_after: datetime | None = None) -> Iterator[Json]:
+        """Each task's id, time of change and counts of answers and skips."""
+        filters = []
+        if changed_after:
+            moment = changed_after.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+            filters.append(_greater("updated_at", "Datetime", moment))
+        # Paged by id, since numbered pages shift while people work.
+        last_id = 0
+        while True:
+            later = [*filters, _greater("id", "Number", last_id)]
+            page = self._task_page(project, later, include=_LISTED_FIELDS, page_size=_LISTING_PAGE)
+            yield from page["tasks"]
+            if len(page["tasks"]) >= page["total"] or not page["tasks"]:
+                return
+            last_id = page["tasks"][-1]["id"]
+
+    def fetch_tasks(self, project: int, ids: Sequence[int]) -> Iterator[list[Json]]:
+        """Whole tasks, a page at a time. Unlike an export, this leaves no copy on the server."""
+        remaining = sorted(ids)
+        while remaining:
+            wanted = remaining[:_FETCH_PAGE]
+            page = self._task_page(project, [], ids=wanted, fields="all", resolve_uri=False, page_size=_FETCH_PAGE)
+            yield page["tasks"]
+            # A server may cap the page's size.
+            done = page["tasks"][-1]["id"] if len(page["tasks"]) < page["total"] else wanted[-1]
+            remaining = remaining[wanted.index(done) + 1 :]
+
+    def user_names(self) -> dict[int, str]:
+        return {user["id"]: user["email"] for user in self.call("GET", "/api/users/")}
+
+
+def _greater(column: str, kind: str, value: object) -> Json:
+    return {"filter": f"filter:tasks:{column}", "operator": "greater", "type": kind, "value": value}
+
+
+def external_server(workspace: Workspace) -> tuple[str, str] | None:
+    """The URL and token from the environment, unless they are unset or name the embedded server."""
+    url, token = (os.environ.get(name, "").strip() for name in ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY"))
+    if not url and not token:
+        return None
+    embedded = EmbeddedServer(workspace)
+    if embedded.credentials_file.exists() and token == embedded.credentials().token:
+        return None
+    if not url or not token:
+        raise BoxvetError(
+            "Set both LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY to use an existing Label Studio, "
+            "or neither to use the embedded one."
+        )
+    if not token.isascii() or not token.isprintable() or " " in token:
+        raise BoxvetError("LABEL_STUDIO_API_KEY must be the token alone, with no spaces or other words.")
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+        raise BoxvetError("LABEL_STUDIO_URL must look like https://host or http://host:8080, with no password.")
+    # People paste the address of the page that they have open.
+    return f"{parts.scheme}://{parts.netloc}{parts.path.partition('/projects')[0].rstrip('/')}", token
+
+
+def connect(workspace: Workspace) -> Studio:
+    """The server that the environment names, else the embedded one, started if need be."""
+    if external := external_server(workspace):
+        return Studio(*external)
+    return connect_embedded(workspace)
+
+
+def connect_embedded(workspace: Workspace) -> Studio:
+    embedded = EmbeddedServer(workspace)
+    return Studio(embedded.start(), embedded.credentials().token, embedded)

@@ -1,0 +1,38 @@
+"""Installs the Label Studio server, whose pins clash with ours, in an environment of its own."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+from boxvet.console import note
+from boxvet.errors import BoxvetError
+from boxvet.files import cache_folder
+
+VERSION = "1.23.2"
+
+
+def server_python() -> Path:
+    """The interpreter that has the server, installed on first use."""
+    folder = cache_folder() / f"label-studio-{VERSION}-{sys.implementation.cache_tag}"
+    python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+    complete = folder / "complete"
+    with FileLock(f"{folder}.lock"):
+        if not (complete.exists() and python.exists()):
+            complete.unlink(missing_ok=True)
+            note(f"Downloading Label Studio {VERSION} with pip into {folder}. This happens once.")
+            _run([sys.executable, "-m", "venv", "--clear", str(folder)])
+            _run([str(python), "-I", "-m", "pip", "install", "--quiet", f"label-studio=={VERSION}"])
+            complete.touch()
+    return python
+
+
+def _run(command: list[str]) -> None:
+    finished = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if finished.returncode:
+        ending = "\n  ".join(finished.stdout.splitlines()[-5:])
+        raise BoxvetError(
+            f"Label Studio could not be installed:\n  {ending}\nRun this again once pip works, or name an "
+            "existing server with LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY."
+        )

@@ -1,0 +1,25 @@
+"""Starts Label Studio with outgoing connections refused. Runs in the server's environment, without boxvet.
+
+Some of the server's calls, such as its fetch of tips from GitHub, have no switch.
+"""
+
+import sys
+from typing import Any
+
+
+def _refuse_outgoing(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "socket.connect" and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        host = arguments[0]
+    else:
+        return
+    if host not in ("localhost", "127.0.0.1", "::1"):
+        raise ConnectionRefusedError(f"boxvet keeps the embedded Label Studio from calling {host}")
+
+
+if __name__ == "__main__":
+    sys.addaudithook(_refuse_outgoing)
+    from label_studio.server import main
+
+    main()

@@ -1,0 +1,87 @@
+"""Gets a pool's pictures to the server: by links for the embedded one, by upload for any other."""
+
+import mimetypes
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote
+
+from boxvet.errors import BoxvetError
+from boxvet.files import mirror
+from boxvet.labeling.studio.client import NotFound
+from boxvet.labeling.studio.projects import Project
+
+_FILES_PER_UPLOAD = 100  # Django's limit.
+_BYTES_PER_UPLOAD = 20_000_000
+
+
+def serve_pool(project: Project) -> None:
+    """Let the embedded server read this pool's pictures and nothing else, also after the workspace has moved."""
+    if not project.studio.embedded:
+        return
+    workspace, folder = project.workspace, project.studio.embedded.served / project.pool
+    query = "SELECT id || suffix FROM members JOIN images ON id = image WHERE pool = ?"
+    mirror(
+        folder,
+        {name: workspace.store.location(name) for (name,) in workspace.db.execute(query, [project.pool])},
+    )
+    storages = project.studio.call("GET", "/api/storages/localfiles/", params={"project": project.id})
+    if not any(storage["path"] == str(folder) for storage in storages):
+        record = {"project": project.id, "path": str(folder), "title": "boxvet pictures: do not sync"}
+        # The filter matches nothing, so that a sync makes no tasks.
+        project.studio.call("POST", "/api/storages/localfiles/", json=record | {"regex_filter": "^$"})
+
+
+class PictureUrls:
+    """The URLs at which the editor finds stored images."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._checked = False
+
+    def of(self, names: Sequence[str]) -> list[str]:
+        """The first time, one of them is fetched, so that no annotator meets a broken task."""
+        if self._project.studio.embedded:
+            urls = [f"/data/local-files/?d={quote(f'{self._project.pool}/{name}')}" for name in names]
+        else:
+            self._upload([name for name in names if name not in self._uploaded])
+            urls = [self._uploaded[name] for name in names]
+        if not self._checked:
+            self._check(names[0], urls[0])
+            self._checked = True
+        return urls
+
+    def _check(self, name: str, url: str) -> None:
+        try:
+            served = self._project.studio.request("GET", url, follow_redirects=True).content
+        except NotFound:
+            served = None
+        if served != self._project.workspace.store.path(name).read_bytes():
+            raise BoxvetError(
+                f"Label Studio at {self._project.studio.url} does not serve the picture {url}, so no task was "
+                "sent. Check that its data folder is writable and that no proxy blocks /data/."
+            )
+
+    @cached_property
+    def _uploaded(self) -> dict[str, str]:
+        """Starts with what an earlier command left there."""
+        return self._list_uploads({"all": "true"})
+
+    def _list_uploads(self, parameters: dict[str, str]) -> dict[str, str]:
+        uploads = self._project.studio.call("GET", f"/api/projects/{self._project.id}/file-uploads", params=parameters)
+        # The server puts a random word and a hyphen before our name.
+        files = [upload["file"].partition("?")[0].rpartition("/")[2] for upload in uploads]
+        return {file.rpartition("-")[2]: f"/data/upload/{self._project.id}/{file}" for file in files}
+
+    def _upload(self, names: list[str]) -> None:
+        batch: list[Path] = []
+        size = 0
+        for index, name in enumerate(names, start=1):
+            batch.append(self._project.workspace.store.path(name))
+            size += batch[-1].stat().st_size
+            if index == len(names) or len(batch) == _FILES_PER_UPLOAD or size > _BYTES_PER_UPLOAD:
+                files = {path.name: (path.name, path.read_bytes(), mimetypes.guess_type(path)[0]) for path in batch}
+                path = f"/api/projects/{self._project.id}/import"
+                sent = self._project.studio.call("POST", path, params={"commit_to_project": "false"}, files=files)
+                self._uploaded.update(self._list_uploads({"ids": str(sent["file_upload_ids"])}))
+                batch, size = [], 0

@@ -1,0 +1,125 @@
+"""Finds, makes and mends the Label Studio project of a pool."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from boxvet.console import note
+from boxvet.errors import BoxvetError
+from boxvet.labeling.studio.client import EMBEDDED, Json, NotFound, Studio, connect, external_server
+from boxvet.labeling.studio.editor import INSTRUCTIONS, MODEL_VERSION, label_config
+from boxvet.workspace import Workspace
+
+_PROJECTS_PER_PAGE = 100
+
+
+@dataclass(frozen=True)
+class Project:
+    workspace: Workspace
+    studio: Studio
+    pool: str
+    id: int
+    """Label Studio's."""
+    row: int
+    """The ledger's."""
+
+    @property
+    def link(self) -> str:
+        public_url = self.workspace.config.studio.public_url if self.studio.embedded else None
+        return f"{(public_url or self.studio.url).rstrip('/')}/projects/{self.id}/data?labeling=1"
+
+    def get(self, column: str) -> Any:
+        return self.workspace.db.execute("SELECT * FROM projects WHERE id = ?", [self.row]).fetchone()[column]
+
+
+def last_project(workspace: Workspace, pool: str) -> tuple[str, int] | None:
+    """The server and project id where a pool was last seen."""
+    query = "SELECT server, project_id FROM projects WHERE pool = ? ORDER BY used_at DESC LIMIT 1"
+    row = workspace.db.execute(query, [pool]).fetchone()
+    return (row["server"], row["project_id"]) if row else None
+
+
+def connect_for(workspace: Workspace, pools: list[str], move: bool = False) -> Studio:
+    """A forgotten variable must not put the same images before annotators on a second server."""
+    if not move and not external_server(workspace):
+        for pool in pools:
+            if (last := last_project(workspace, pool)) and last[0] != EMBEDDED:
+                raise BoxvetError(
+                    f"The pool {pool} is being audited at {last[0]}. Set LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY "
+                    f"for that server or, if it is gone, run `boxvet prelabel --pool {pool} --move`."
+                )
+    return connect(workspace)
+
+
+def find_project(workspace: Workspace, studio: Studio, pool: str) -> Project | None:
+    """The pool's project on this server, if it has one. Hold the pool's lock."""
+    for row in workspace.db.execute("SELECT * FROM projects WHERE pool = ? ORDER BY used_at DESC", [pool]).fetchall():
+        try:
+            found = studio.call("GET", f"/api/projects/{row['project_id']}/")
+        except NotFound:
+            found = None
+        # On a new server, the same id is some other project.
+        if found and found["created_at"] == row["created_at"]:
+            workspace.db.execute(
+                "UPDATE projects SET server = ?, used_at = ? WHERE id = ?",
+                [studio.name, time.time(), row["id"]],
+            )
+            return Project(workspace, studio, pool, found["id"], row["id"])
+    # A command may have been killed between making the project and noting it.
+    marked = _find_marked(studio, _marker(workspace, pool))
+    workspace.db.execute("DELETE FROM projects WHERE pool = ? AND server = ?", [pool, studio.name])
+    return _remember(workspace, studio, pool, marked) if marked else None
+
+
+def create_project(workspace: Workspace, studio: Studio, pool: str) -> Project:
+    settings = {
+        "title": f"boxvet: {pool}",
+        "description": f"Audit of the pool {pool}. {_marker(workspace, pool)}",
+        "label_config": label_config(workspace.classes),
+        "expert_instruction": INSTRUCTIONS,
+        "show_collab_predictions": True,
+        # Serves the task with the lowest score first.
+        "sampling": "Uncertainty sampling",
+    }
+    return _remember(workspace, studio, pool, studio.call("POST", "/api/projects/", json=settings))
+
+
+def _marker(workspace: Workspace, pool: str) -> str:
+    return f"[boxvet {workspace.id} {pool}]"
+
+
+def _find_marked(studio: Studio, marker: str) -> Json | None:
+    page_number = 1
+    while True:
+        parameters = {
+            "page": page_number,
+            "page_size": _PROJECTS_PER_PAGE,
+            "include": "id,description,created_at",
+        }
+        page = studio.call("GET", "/api/projects/", params=parameters)
+        marked = [project for project in page["results"] if marker in (project["description"] or "")]
+        if marked or not page["next"]:
+            return marked[0] if marked else None
+        page_number += 1
+
+
+def _remember(workspace: Workspace, studio: Studio, pool: str, found: Json) -> Project:
+    inserted = workspace.db.execute(
+        "INSERT INTO projects (pool, server, project_id, created_at, used_at) VALUES (?, ?, ?, ?, ?) RETURNING id",
+        [pool, studio.name, found["id"], found["created_at"], time.time()],
+    ).fetchall()
+    return Project(workspace, studio, pool, found["id"], inserted[0]["id"])
+
+
+def ensure_prefill(project: Project) -> None:
+    """Tasks open with their boxes only under these settings, which anyone logged in can change."""
+    path = f"/api/projects/{project.id}/"
+    wanted = {"model_version": MODEL_VERSION, "show_collab_predictions": True}
+    settings = project.studio.call("GET", path)
+    if settings["total_predictions_number"] and not wanted.items() <= settings.items():
+        note(f"Restoring the settings that pre-fill the boxes of {project.pool}.")
+        if not wanted.items() <= project.studio.call("PATCH", path, json=wanted).items():
+            raise BoxvetError(
+                f"Boxes would not pre-fill in project {project.id}. Under Settings, Annotation, switch on "
+                f"prelabelling with the predictions of {MODEL_VERSION}."
+            )

@@ -1,0 +1,207 @@
+"""The workspace's own Label Studio, which outlives the command that starts it."""
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import httpx
+import psutil
+
+from boxvet.console import note
+from boxvet.errors import BoxvetError, StudioUnavailable
+from boxvet.files import write_file
+from boxvet.labeling.studio.install import server_python
+from boxvet.workspace import Workspace
+
+_LAUNCHER = Path(__file__).with_name("launcher.py")
+_START_SECONDS = 300
+_LOCK_SECONDS = 900
+# The server reads many unprefixed names, such as HOST, DEBUG and DJANGO_DB, so it inherits only these.
+_INHERITED = (
+    "PATH",
+    "HOME",
+    "LANG",
+    "LC_ALL",
+    "TMPDIR",
+    "TEMP",
+    "SYSTEMROOT",
+    "USERPROFILE",
+    "LD_LIBRARY_PATH",
+)
+
+
+@dataclass(frozen=True)
+class Credentials:
+    email: str
+    password: str = field(repr=False)
+    token: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Login:
+    """For a person, in the browser."""
+
+    email: str
+    password: str = field(repr=False)
+    file: Path
+
+
+@dataclass(frozen=True)
+class _Launch:
+    pid: int
+    folder: str
+    url: str
+    port: int
+
+
+class EmbeddedServer:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.folder = workspace.root / "studio"
+        self.served = self.folder / "served"
+        """The only folder whose files the server hands out."""
+        self.credentials_file = self.folder / "credentials.json"
+        self._launch_file = self.folder / "server.json"
+        self._log = self.folder / "server.log"
+
+    def credentials(self) -> Credentials:
+        return Credentials(**json.loads(self.credentials_file.read_text()))
+
+    def login(self) -> Login:
+        credentials = self.credentials()
+        return Login(credentials.email, credentials.password, self.credentials_file)
+
+    def is_running(self) -> bool:
+        return self._process() is not None
+
+    def start(self) -> str:
+        """The server's URL, once it answers."""
+        with self._workspace.lock("studio"):
+            launch = self._last_launch()
+            if launch and launch.folder != str(self.folder):
+                self._stop()  # The workspace was moved under it.
+            if not launch or not self.is_running():
+                launch = self._launch(launch.port if launch else None)
+            self._wait_until_ready(launch.url)
+            return launch.url
+
+    def stop(self) -> bool:
+        """Whether it was running."""
+        with self._workspace.lock("studio"):
+            return self._stop()
+
+    def _stop(self) -> bool:
+        process = self._process()
+        if process is None:
+            return False
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+            deadline = time.monotonic() + 20
+            while self.is_running():
+                if time.monotonic() > deadline:
+                    process.kill()
+                time.sleep(0.05)
+        return True
+
+    def _last_launch(self) -> _Launch | None:
+        return _Launch(**json.loads(self._launch_file.read_text())) if self._launch_file.exists() else None
+
+    def _process(self) -> psutil.Process | None:
+        """Ours only: the id may have been reused, or belong to the workspace that this one was copied from."""
+        launch = self._last_launch()
+        with suppress(psutil.Error):
+            if launch is not None:
+                process = psutil.Process(launch.pid)
+                same_folder = process.cwd() == str(self.folder)
+                if same_folder and _LAUNCHER.name in " ".join(process.cmdline()):
+                    return process
+        return None
+
+    def _launch(self, last_port: int | None) -> _Launch:
+        python = server_python()
+        self.served.mkdir(parents=True, exist_ok=True)
+        self.folder.chmod(0o700)  # The server's database holds the token too.
+        write_file(self.folder / ".gitignore", "*\n")
+        if not self.credentials_file.exists():
+            # The account is named afresh, as the server ignores a new password for one that it has.
+            email = f"owner-{secrets.token_hex(2)}@boxvet.invalid"
+            fresh = Credentials(email, secrets.token_urlsafe(15), secrets.token_hex(20))
+            write_file(self.credentials_file, json.dumps(asdict(fresh), indent=2) + "\n", mode=0o600)
+
+        host = self._workspace.config.studio.host
+        port = self._choose_port(host, last_port)
+        first_time = not (self.folder / "data").exists()
+        note("Starting Label Studio" + (", which takes about half a minute the first time." if first_time else "."))
+        options = ["--no-browser", "--internal-host", host, "--port", str(port), "--enable-legacy-api-token"]
+        with self._log.open("wb") as log:
+            process = subprocess.Popen(
+                [python, "-I", _LAUNCHER, "start", *options],
+                cwd=self.folder,
+                env=self._environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
+        launch = _Launch(process.pid, str(self.folder), url, port)
+        write_file(self._launch_file, json.dumps(asdict(launch)))
+        process.returncode = 0  # It is meant to outlive us; this keeps Python from warning of that.
+        return launch
+
+    def _choose_port(self, host: str, last_port: int | None) -> int:
+        fixed = self._workspace.config.studio.port
+        for port in [fixed] if fixed else [last_port or 0, 0]:
+            try:
+                with socket.create_server((host, port)) as probe:
+                    return int(probe.getsockname()[1])
+            except OSError as error:
+                cause = error
+        raise BoxvetError(
+            f"Label Studio cannot listen on {host}:{fixed or 0} ({cause.strerror}). "
+            "Change `host` or `port` under [studio] in boxvet.toml."
+        )
+
+    def _environment(self) -> dict[str, str]:
+        credentials = self.credentials()
+        settings = {
+            "BASE_DATA_DIR": str(self.folder / "data"),
+            "USERNAME": credentials.email,
+            "PASSWORD": credentials.password,
+            "USER_TOKEN": credentials.token,
+            "DISABLE_SIGNUP_WITHOUT_LINK": "true",
+            "LOCAL_FILES_SERVING_ENABLED": "true",
+            "LOCAL_FILES_DOCUMENT_ROOT": str(self.served),
+            "COLLECT_ANALYTICS": "false",
+            "LATEST_VERSION_CHECK": "false",
+            "FEATURE_FLAGS_OFFLINE": "true",
+            "SENTRY_DSN": "",
+            "FRONTEND_SENTRY_DSN": "",
+            "DEBUG": "false",
+            # By default, a closed tab keeps its task from everyone else for a day.
+            "TASK_LOCK_TTL": str(_LOCK_SECONDS),
+        }
+        if public_url := self._workspace.config.studio.public_url:
+            settings["CSRF_TRUSTED_ORIGINS"] = public_url.rstrip("/")
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        return inherited | {f"LABEL_STUDIO_{name}": value for name, value in settings.items()}
+
+    def _wait_until_ready(self, url: str) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        with httpx.Client(trust_env=False, verify=False, timeout=10) as http:  # Plain HTTP needs no certificates.
+            while time.monotonic() < deadline:
+                if not self.is_running():
+                    raise StudioUnavailable(f"Label Studio stopped while starting. Its log is {self._log}")
+                with suppress(httpx.TransportError):
+                    if http.get(f"{url}/health").is_success:
+                        return
+                time.sleep(0.2)
+        raise StudioUnavailable(
+            f"Label Studio does not answer at {url}. Run `boxvet studio down` and try again. Its log is {self._log}"
+        )

@@ -1,0 +1,116 @@
+"""Reads a project's changes into the ledger. The caller holds the pool's lock."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from boxvet.console import note, progress
+from boxvet.labeling.reviews import Changes, identify, record_tasks
+from boxvet.labeling.studio.client import Json, NotFound
+from boxvet.labeling.studio.projects import Project
+
+# A change is stamped before it waits for the server's database, so it can appear well after its time.
+_LATE_COMMITS = timedelta(seconds=60)
+_IMPORT_LANDING_SECONDS = 20
+
+
+def refresh(project: Project, changes: Changes, everything: bool = False) -> None:
+    """List the tasks that changed since last time, or all of them if the server's totals say we missed one."""
+    _await_unconfirmed_import(project)
+    began, last = project.studio.clock, project.get("listed_at")
+    complete = everything or last is None
+    if not complete:
+        changed_after = datetime.fromisoformat(last) - _LATE_COMMITS
+        _take_in(project, project.studio.list_tasks(project.id, changed_after), changes)
+    if complete or project.studio.task_totals(project.id) != _ledger_totals(project):
+        listed = list(project.studio.list_tasks(project.id))
+        _forget(project, _known_tasks(project) - {task["id"] for task in listed})
+        _take_in(project, listed, changes)
+    _remove_twins(project)
+    project.workspace.db.execute(
+        "UPDATE projects SET listed_at = ?, import_sent_at = NULL WHERE id = ?",
+        [began.isoformat(), project.row],
+    )
+
+
+def _await_unconfirmed_import(project: Project) -> None:
+    """The server finishes an import whose sender was killed. Sending it again too soon would double it."""
+    if (sent_at := project.get("import_sent_at")) is None:
+        return
+    deadline = min(sent_at, time.time()) + _IMPORT_LANDING_SECONDS
+    if time.time() < deadline:
+        note("Checking whether the last, interrupted push arrived.")
+    while time.time() < deadline and project.studio.task_totals(project.id)[0] <= _ledger_totals(project)[0]:
+        time.sleep(0.5)
+
+
+def _ledger_totals(project: Project) -> tuple[int, int]:
+    query = "SELECT count(*), coalesce(sum(answers), 0) FROM tasks WHERE project = ?"
+    tasks, answers = project.workspace.db.execute(query, [project.row]).fetchone()
+    return tasks, answers
+
+
+def _known_tasks(project: Project) -> set[int]:
+    query = "SELECT task_id FROM tasks WHERE project = ?"
+    return {task_id for (task_id,) in project.workspace.db.execute(query, [project.row])}
+
+
+def _forget(project: Project, task_ids: Iterable[int]) -> None:
+    """The answers of a deleted task stay in the ledger. If it had none, the next push sends it again."""
+    with project.workspace.transaction():
+        project.workspace.db.executemany(
+            "DELETE FROM tasks WHERE project = ? AND task_id = ?",
+            [(project.row, task_id) for task_id in task_ids],
+        )
+
+
+def _take_in(project: Project, listed: Iterable[Json], changes: Changes) -> None:
+    workspace = project.workspace
+    stale = {task["id"]: task for task in listed if _has_news(project, task)}
+    if not stale:
+        return
+    users = project.studio.user_names()
+    with progress(f"Pulling {project.pool}", len(stale)) as advance:
+        for tasks in project.studio.fetch_tasks(project.id, list(stale)):
+            with workspace.transaction():
+                record_tasks(workspace, tasks, users, changes)
+                for task in tasks:
+                    identity = identify(workspace, task)
+                    request = identity[1:] if identity and identity[0] == project.pool else (None, None)
+                    # What the listing said, which is no newer than the answers just recorded.
+                    workspace.db.execute(
+                        "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?)",
+                        [project.row, task["id"], *request, *_version(stale[task["id"]])],
+                    )
+            advance(len(tasks))
+
+
+def _version(listed: Json) -> tuple[str, int, int]:
+    return listed["updated_at"], listed["total_annotations"], listed["cancelled_annotations"]
+
+
+def _has_news(project: Project, listed: Json) -> bool:
+    query = "SELECT updated_at, answers, skips FROM tasks WHERE project = ? AND task_id = ?"
+    known = project.workspace.db.execute(query, [project.row, listed["id"]]).fetchone()
+    if known is None:
+        return True
+    never_answered = known["updated_at"] is None and not any(_version(listed)[1:])
+    return not never_answered and tuple(known) != _version(listed)
+
+
+def _remove_twins(project: Project) -> None:
+    """An import that lands very late doubles tasks. The copies that nobody has touched are deleted."""
+    twins = project.workspace.db.execute(
+        """SELECT group_concat(task_id) FROM tasks WHERE project = ? AND image IS NOT NULL
+        GROUP BY image, round HAVING count(*) > 1 AND min(answers + skips) = 0""",
+        [project.row],
+    ).fetchall()
+    for (task_ids,) in twins:
+        pages = project.studio.fetch_tasks(project.id, [int(task_id) for task_id in task_ids.split(",")])
+        copies = [task for page in pages for task in page]
+        untouched = [task["id"] for task in copies if not task["annotations"] and not task["drafts"]]
+        for task_id in untouched[1:] if len(untouched) == len(copies) else untouched:
+            with suppress(NotFound):
+                project.studio.call("DELETE", f"/api/tasks/{task_id}/")
+            _forget(project, [task_id])

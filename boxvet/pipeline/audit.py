@@ -1,0 +1,88 @@
+"""The commands that move answers, which also keep the results table in step with the labels."""
+
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from boxvet.console import note
+from boxvet.errors import BoxvetError, StudioUnavailable
+from boxvet.labeling.pools import describe_left, images_left, write_pools
+from boxvet.labeling.pull import Pulled, pull, pull_export
+from boxvet.labeling.requeue import request_second_review
+from boxvet.pipeline.results import write_results
+from boxvet.workspace import Workspace
+
+
+def pull_reviewed(
+    workspace: Workspace, *, pools: Sequence[str] = (), export: Path | str | None = None, full: bool = False
+) -> Pulled:
+    """Bring answers into the ledger and the pools, from the server or, with no server, from a JSON export.
+
+    `full` looks at every task rather than at those that changed lately.
+    """
+    pools = workspace.pools(pools)
+    if not pools:
+        raise BoxvetError("There is no pool yet. Make one with `boxvet prelabel IMAGES --pool NAME`.")
+    try:
+        if export is not None:
+            return pull_export(workspace, pools, Path(export).expanduser())
+        return pull(workspace, pools, full)
+    finally:
+        write_results(workspace)
+
+
+def watch(
+    workspace: Workspace,
+    *,
+    pools: Sequence[str] = (),
+    on_pull: Callable[[Pulled], None] = lambda _: None,
+    stop: threading.Event | None = None,
+) -> None:
+    """Pull again and again, through outages, until the audit is finished or, if given, `stop` is set."""
+    last_notice = ""
+    waiter = stop or threading.Event()
+    while True:
+        try:
+            pulled = pull_reviewed(workspace, pools=pools)
+            on_pull(pulled)
+            if stop is None and not pulled.unfinished:
+                return
+            notice = "\n".join(
+                f"Waiting for {pool}: {describe_left(images_left(workspace, pool))}."
+                + (f" It has no project; run `boxvet prelabel --pool {pool}`." * (pool in pulled.without_project))
+                for pool in pulled.unfinished
+            )
+        except StudioUnavailable as error:
+            notice = f"{error} Still watching."
+        if notice and notice != last_notice:
+            note(notice)
+        last_notice = notice
+        if waiter.wait(workspace.config.review.poll_seconds):
+            return
+
+
+def requeue(
+    workspace: Workspace,
+    sources: Sequence[str] = (),
+    *,
+    pool: str,
+    states: Sequence[str] = (),
+    annotator: str | None = None,
+    share: float = 1.0,
+    push: bool = True,
+) -> int:
+    """Send reviewed images for a second review, which starts from the first answer and replaces it.
+
+    The images are those that pass every filter given, or a seeded `share` of them. Returns how many.
+    """
+    workspace.pools([pool])
+    if push:
+        # An answer that is already waiting on the server must not pass for the second review.
+        pull_reviewed(workspace, pools=[pool])
+    with workspace.lock_pool(pool):
+        count = request_second_review(workspace, pool, sources, states, annotator, share)
+    write_pools(workspace, [pool])
+    write_results(workspace)
+    if push and count and pull_reviewed(workspace, pools=[pool]).without_project:
+        note(f"{pool} has no project on this server. Send its tasks with `boxvet prelabel --pool {pool}`.")
+    return count

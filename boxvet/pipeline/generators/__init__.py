@@ -1,0 +1,1 @@
+"""Built-in sources of images, each with its true boxes."""

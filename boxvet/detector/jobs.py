@@ -67,7 +67,7 @@ def train(
 
 
 def describe(weights: Path, log: Path) -> tuple[list[str], int | None]:
-    """A checkpoint's classes and, if it says, the image size it was trained at. Refuses a file that is no YOLO detector."""
+    """A checkpoint's classes and, if it says, its image size. Refuses a file that is no YOLO detector."""
     (message,) = run_job("checkpoint", {"weights": weights}, log)
     return message["names"], message["imgsz"]
 

@@ -8,7 +8,7 @@ from typing import Any
 from boxvet.errors import BoxvetError
 from boxvet.labeling.pools import images_left, state_counts, write_pool, write_pools
 from boxvet.labeling.push import push
-from boxvet.labeling.reviews import Changes, record_tasks
+from boxvet.labeling.reviews import UNSENT_EDIT, Changes, record_tasks
 from boxvet.labeling.studio.client import Studio
 from boxvet.labeling.studio.pictures import PictureUrls, serve_pool
 from boxvet.labeling.studio.projects import connect_for, ensure_prefill, find_project, last_project
@@ -58,6 +58,8 @@ def _pull_pool(workspace: Workspace, studio: Studio, pool: str, pulled: Pulled, 
             if was_open and not everything and not images_left(workspace, pool):
                 # Training starts on this, so it does not rest on the server's clock alone.
                 refresh(project, pulled, everything=True)
+            if unsent := sum(task["total_annotations"] > 0 for task in studio.list_tasks_with_drafts(project.id)):
+                pulled.warnings[UNSENT_EDIT] += unsent
             if images_left(workspace, pool):
                 serve_pool(project)
                 pulled.queued += push(project, PictureUrls(project))

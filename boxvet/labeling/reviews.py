@@ -17,6 +17,7 @@ from boxvet.workspace import Workspace
 
 Json = dict[str, Any]
 
+UNSENT_EDIT = "an edit was never sent with Update, so the submitted answer stands"
 _WHY_AGAIN = {
     "conflict": "Two answers disagree, and one of them is shown. Yours decides.",
     "suspect": "An earlier answer could not be used: {reason}. Please review the image afresh.",
@@ -71,7 +72,7 @@ def record_tasks(workspace: Workspace, tasks: Iterable[Json], users: Mapping[int
         if _record_task(workspace, task, identity, class_ids, users, changes):
             touched.add(identity[:2])
         if any(draft.get("annotation") for draft in task.get("drafts") or ()):
-            changes.warnings["an edit was never sent with Update, so the submitted answer stands"] += 1
+            changes.warnings[UNSENT_EDIT] += 1
     # Only now, so that answers which arrive together are weighed together.
     for pool, image in sorted(touched):
         settle(workspace, pool, image)

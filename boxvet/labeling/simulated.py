@@ -63,7 +63,7 @@ def audit(
     `truth` has the true boxes by source, or None for an image to reject.
     """
     open_ids = [task["id"] for task in annotator.list_tasks(project) if not task["total_annotations"]][leave:]
-    for tasks in annotator.fetch_tasks(project, open_ids):
+    for tasks in annotator.fetch_tasks(project, open_ids, predictions=True):
         for task in tasks:
             began = time.monotonic()
             if identity := identify(workspace, task):

@@ -106,10 +106,12 @@ def _remove_twins(project: Project) -> None:
         GROUP BY image, round HAVING count(*) > 1 AND min(answers + skips) = 0""",
         [project.row],
     ).fetchall()
+    drafted = {task["id"] for task in project.studio.list_tasks_with_drafts(project.id)} if twins else set()
     for (task_ids,) in twins:
+        # Fetched afresh, as deleting a task deletes an answer that has just come in.
         pages = project.studio.fetch_tasks(project.id, [int(task_id) for task_id in task_ids.split(",")])
         copies = [task for page in pages for task in page]
-        untouched = [task["id"] for task in copies if not task["annotations"] and not task["drafts"]]
+        untouched = [task["id"] for task in copies if not task["annotations"] and task["id"] not in drafted]
         for task_id in untouched[1:] if len(untouched) == len(copies) else untouched:
             with suppress(NotFound):
                 project.studio.call("DELETE", f"/api/tasks/{task_id}/")

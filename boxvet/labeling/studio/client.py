@@ -25,6 +25,11 @@ EMBEDDED = "embedded"
 _READ_ATTEMPTS = 3
 _LISTING_PAGE = 5000
 _LISTED_FIELDS = "id,updated_at,total_annotations,cancelled_annotations"
+# The names apply to tasks and to their annotations alike. Leaving the rest out makes the server three times faster.
+_FETCHED_FIELDS = (
+    "id,data,created_at,updated_at,annotations,result,completed_by,updated_by,was_cancelled,ground_truth,"
+    "lead_time,draft_created_at,parent_prediction,parent_annotation,import_id,last_action,bulk_created"
+)
 _FETCH_PAGE = 200
 
 
@@ -128,37 +133,44 @@ class Studio:
 
     def list_tasks(self, project: int, changed_after: datetime | None = None) -> Iterator[Json]:
         """Each task's id, time of change and counts of answers and skips."""
-        filters = []
-        if changed_after:
-            moment = changed_after.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-            filters.append(_greater("updated_at", "Datetime", moment))
+        if changed_after is None:
+            return self._list(project, [])
+        moment = changed_after.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        return self._list(project, [_filter("updated_at", "greater", "Datetime", moment)])
+
+    def list_tasks_with_drafts(self, project: int) -> Iterator[Json]:
+        """A draft changes no task's time, and a fetched task shows only our own."""
+        return self._list(project, [_filter("draft_exists", "equal", "Boolean", True)])
+
+    def _list(self, project: int, filters: list[Json]) -> Iterator[Json]:
         # Paged by id, since numbered pages shift while people work.
         last_id = 0
         while True:
-            later = [*filters, _greater("id", "Number", last_id)]
+            later = [*filters, _filter("id", "greater", "Number", last_id)]
             page = self._task_page(project, later, include=_LISTED_FIELDS, page_size=_LISTING_PAGE)
             yield from page["tasks"]
             if len(page["tasks"]) >= page["total"] or not page["tasks"]:
                 return
             last_id = page["tasks"][-1]["id"]
 
-    def fetch_tasks(self, project: int, ids: Sequence[int]) -> Iterator[list[Json]]:
-        """Whole tasks, a page at a time. Unlike an export, this leaves no copy on the server."""
-        remaining = sorted(ids)
-        while remaining:
-            wanted = remaining[:_FETCH_PAGE]
-            page = self._task_page(project, [], ids=wanted, fields="all", resolve_uri=False, page_size=_FETCH_PAGE)
+    def fetch_tasks(self, project: int, ids: Sequence[int], predictions: bool = False) -> Iterator[list[Json]]:
+        """Tasks with their annotations, a page at a time. Unlike an export, this leaves no copy on the server."""
+        include = _FETCHED_FIELDS + ",predictions,score,project" * predictions
+        options = {"fields": "all", "include": include, "resolve_uri": False, "page_size": _FETCH_PAGE}
+        ids, start = sorted(ids), 0
+        while wanted := ids[start : start + _FETCH_PAGE]:
+            page = self._task_page(project, [], ids=wanted, **options)
             yield page["tasks"]
             # A server may cap the page's size.
-            done = page["tasks"][-1]["id"] if len(page["tasks"]) < page["total"] else wanted[-1]
-            remaining = remaining[wanted.index(done) + 1 :]
+            capped = 0 < len(page["tasks"]) < page["total"]
+            start += wanted.index(page["tasks"][-1]["id"]) + 1 if capped else len(wanted)
 
     def user_names(self) -> dict[int, str]:
         return {user["id"]: user["email"] for user in self.call("GET", "/api/users/")}
 
 
-def _greater(column: str, kind: str, value: object) -> Json:
-    return {"filter": f"filter:tasks:{column}", "operator": "greater", "type": kind, "value": value}
+def _filter(column: str, operator: str, kind: str, value: object) -> Json:
+    return {"filter": f"filter:tasks:{column}", "operator": operator, "type": kind, "value": value}
 
 
 def external_server(workspace: Workspace) -> tuple[str, str] | None:

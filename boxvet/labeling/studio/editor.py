@@ -60,7 +60,8 @@ def label_config(classes: Sequence[str]) -> str:
             label.set("hotkey", _HOTKEYS[index])
     SubElement(SubElement(side, "Choices", name="verdict", toName="image"), "Choice", value=REJECT, hotkey="x")
     SubElement(side, "Header", value="Why this image", size="5")
-    SubElement(side, "Text", name="why", value="$why")
+    # Not a named Text tag: the server refuses uploads to a project with a second named field.
+    SubElement(side, "Header", value="$why", size="6", style="font-size:16px;font-weight:400;margin:0 0 16px")
     SubElement(side, "Header", value="How to review", size="5")
     for step in _STEPS:
         SubElement(side, "Header", value=step, size="6", style="font-size:13px;font-weight:400;margin:6px 0")

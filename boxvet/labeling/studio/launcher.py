@@ -3,6 +3,7 @@
 Some of the server's calls, such as its fetch of tips from GitHub, have no switch.
 """
 
+import socketserver
 import sys
 from typing import Any
 
@@ -20,6 +21,8 @@ def _refuse_outgoing(event: str, arguments: tuple[Any, ...]) -> None:
 
 if __name__ == "__main__":
     sys.addaudithook(_refuse_outgoing)
+    # Spares each request of a kept-alive connection, and so each click of an annotator, a wait of 40 ms.
+    socketserver.StreamRequestHandler.disable_nagle_algorithm = True
     from label_studio.server import main
 
     main()

@@ -118,8 +118,8 @@ class EmbeddedServer:
         with suppress(psutil.Error):
             if launch is not None:
                 process = psutil.Process(launch.pid)
-                same_folder = process.cwd() == str(self.folder)
-                if same_folder and _LAUNCHER.name in " ".join(process.cmdline()):
+                command = " ".join(process.cmdline())  # Empty for an instant after the start.
+                if process.cwd() == str(self.folder) and (not command or _LAUNCHER.name in command):
                     return process
         return None
 
@@ -190,6 +190,8 @@ class EmbeddedServer:
         if public_url := self._workspace.config.studio.public_url:
             settings["CSRF_TRUSTED_ORIGINS"] = public_url.rstrip("/")
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        # Otherwise every request is logged, invitation links included.
+        inherited["LOG_LEVEL"] = "ERROR"
         return inherited | {f"LABEL_STUDIO_{name}": value for name, value in settings.items()}
 
     def _wait_until_ready(self, url: str) -> None:

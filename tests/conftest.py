@@ -1,0 +1,104 @@
+import json
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import scene_dataset, small_dataset
+from hypothesis import settings
+
+import boxvet
+from boxvet.labeling.studio.client import Studio
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def offline(tmp_path_factory):
+    """No test reaches a user's server or workspace, and the stock Ultralytics in tests sends nothing."""
+    config = tmp_path_factory.mktemp("config") / "Ultralytics"
+    config.mkdir()
+    (config / "settings.json").write_text(json.dumps({"sync": False}))
+    for font in ("Arial.ttf", "Arial.Unicode.ttf"):
+        (config / font).touch()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY", "BOXVET_WORKSPACE"):
+            patch.delenv(name, raising=False)
+        patch.setenv("YOLO_CONFIG_DIR", str(config.parent))
+        patch.setenv("YOLO_OFFLINE", "1")
+        patch.setenv("YOLO_AUTOINSTALL", "false")
+        yield
+
+
+@pytest.fixture
+def public_data():
+    folder = Path(os.environ.get("BOXVET_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"the public datasets are not at {folder}; set BOXVET_TEST_DATA")
+    return folder
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """With the classes vehicle, building and aircraft, and no teacher."""
+    made = boxvet.init(small_dataset(tmp_path / "real"), tmp_path / "workspace")
+    yield made
+    boxvet.studio_down(made)
+
+
+@pytest.fixture(scope="session")
+def taught_once(tmp_path_factory, offline):
+    folder = tmp_path_factory.mktemp("taught")
+    # Ultralytics drops apostrophes from paths and reads brackets as patterns.
+    made = boxvet.init(scene_dataset(folder / "scenes", train=64, val=24, test=24), folder / "Ann's [work] ü")
+    boxvet.train_teacher(made, init="scratch", epochs=50, imgsz=128)
+    made.close()
+    return made.root
+
+
+@pytest.fixture
+def taught(taught_once, tmp_path):
+    """A copy of a workspace of toy scenes with a real teacher."""
+    made = boxvet.Workspace(shutil.copytree(taught_once, tmp_path / taught_once.name))
+    made.db.execute("UPDATE workspace SET id = ?", [secrets.token_hex(8)])
+    yield made
+    boxvet.studio_down(made)
+
+
+@pytest.fixture(scope="session")
+def studio_folder(tmp_path_factory, offline):
+    """The folder of an embedded server that has been started once, as the first start is the slow one."""
+    folder = tmp_path_factory.mktemp("studio")
+    made = boxvet.init(small_dataset(folder / "real"), folder / "workspace")
+    try:
+        boxvet.studio_up(made)
+    finally:
+        boxvet.studio_down(made)
+    return made.root / "studio"
+
+
+@pytest.fixture
+def embed(studio_folder):
+    return lambda workspace: shutil.copytree(studio_folder, workspace.root / "studio")
+
+
+@pytest.fixture(scope="session")
+def team_server(tmp_path_factory, studio_folder):
+    folder = tmp_path_factory.mktemp("team")
+    host = boxvet.init(small_dataset(folder / "real"), folder / "workspace")
+    shutil.copytree(studio_folder, host.root / "studio")
+    try:
+        yield boxvet.studio_up(host)
+    finally:
+        boxvet.studio_down(host)
+
+
+@pytest.fixture
+def studio(team_server, monkeypatch):
+    """A real Label Studio that the environment names, and that serves none of the test's files."""
+    monkeypatch.setenv("LABEL_STUDIO_URL", team_server.url)
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", team_server.token)
+    with Studio(team_server.url, team_server.token) as client:
+        yield client

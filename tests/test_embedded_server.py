@@ -1,0 +1,100 @@
+import os
+import shutil
+import socket
+import stat
+import subprocess
+
+import httpx
+import psutil
+import pytest
+from helpers import BOXVET, PROPOSED_ROWS, answer, cli, noise_folder, pool_labels, propose, server_tasks
+
+import boxvet
+from boxvet import BoxvetError
+from boxvet.labeling.studio.client import connect
+from boxvet.labeling.studio.launcher import _refuse_outgoing
+from boxvet.labeling.studio.server import EmbeddedServer
+
+
+def test_it_outlives_the_command_and_is_closed_to_strangers(workspace, embed, tmp_path, monkeypatch):
+    embed(workspace)
+    propose(workspace, noise_folder(tmp_path / "generated", 2))
+    # The server would take these for its own settings.
+    environment = os.environ | {"HOST": "http://else.invalid", "DEBUG": "true", "DJANGO_DB": "postgresql"}
+    command = [*BOXVET, "-w", workspace.root, "prelabel", "--pool", "gen"]
+    output = subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=300)
+    server = EmbeddedServer(workspace)
+    listening = [c.laddr.ip for c in server._process().net_connections() if c.status == psutil.CONN_LISTEN]
+    assert listening == ["127.0.0.1"]
+
+    variables = dict(line.split("=") for line in cli("-w", workspace.root, "studio", "env").stdout.splitlines())
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with connect(workspace) as studio, httpx.Client(base_url=studio.url, trust_env=False) as stranger:
+        assert studio.embedded and f"{studio.url}/projects/1/" in output.stdout
+        picture = server_tasks(studio, workspace)[0]["data"]["image"]
+        assert studio.request("GET", picture).content == (tmp_path / "generated" / "0000.png").read_bytes()
+        assert stranger.get(picture).status_code == 401
+        real = workspace.real_images("test")[0].name
+        for path in ("../credentials.json", "../../ledger.sqlite", f"../../image-store/{real[:2]}/{real}"):
+            with pytest.raises(BoxvetError):
+                studio.request("GET", "/data/local-files/", params={"d": path})
+
+        def sign_up(page):
+            stranger.get(page)
+            form = {"email": "simulated@boxvet.invalid", "password": "long enough 123"}
+            return stranger.post(page, data=form | {"csrfmiddlewaretoken": stranger.cookies["csrftoken"]}).status_code
+
+        assert sign_up("/user/signup/") == 403
+        revoked = boxvet.studio_invite(workspace)
+        invitation = cli("-w", workspace.root, "studio", "invite", "--reset").stdout.strip()
+        assert (sign_up(revoked), sign_up(invitation), stranger.get(picture).status_code) == (403, 302, 200)
+
+    assert stat.S_IMODE(server.credentials_file.stat().st_mode) == 0o600
+    assert stat.S_IMODE(server.folder.stat().st_mode) == 0o700
+    logs = output.stdout + output.stderr + cli("-w", workspace.root, "studio", "up").output
+    logs += (server.folder / "server.log").read_text()
+    assert server.credentials().token not in logs and server.credentials().password not in logs
+    assert [boxvet.studio_down(workspace) for _ in range(2)] == [True, False]
+
+
+def test_a_moved_workspace_and_then_a_lost_server(workspace, embed, tmp_path):
+    embed(workspace)
+    propose(workspace, noise_folder(tmp_path / "generated", 3))
+    boxvet.prelabel(workspace, pool="gen")
+    workspace.close()
+    moved = boxvet.Workspace(workspace.root.rename(tmp_path / "moved"))
+    try:
+        copy = boxvet.Workspace(shutil.copytree(moved.root, workspace.root))
+        assert not boxvet.studio_down(copy)
+        boxvet.studio_up(moved)
+        with connect(moved) as studio:
+            task = server_tasks(studio, moved)[0]
+            assert studio.request("GET", task["data"]["image"]).is_success
+            answer(studio, task, keep=slice(1))
+        boxvet.pull_reviewed(moved)
+
+        boxvet.studio_down(moved)
+        shutil.rmtree(moved.root / "studio")
+        embed(moved)
+        assert boxvet.prelabel(moved, pool="gen").pushed == 2
+        with connect(moved) as studio:
+            # The new server hands out the same ids again, for other images.
+            answer(studio, server_tasks(studio, moved)[0])
+        boxvet.pull_reviewed(moved)
+        assert pool_labels(moved) == {"0000.png": PROPOSED_ROWS[:1], "0001.png": PROPOSED_ROWS}
+    finally:
+        boxvet.studio_down(moved)
+
+
+def test_a_fixed_port_that_is_taken(workspace):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        (workspace.root / "boxvet.toml").write_text(f"[studio]\nport = {taken.getsockname()[1]}\n")
+        assert "cannot listen" in cli("-w", workspace.root, "studio", "up", status=1).output
+
+
+def test_the_launcher_refuses_other_hosts():
+    _refuse_outgoing("socket.connect", (None, ("127.0.0.1", 80)))
+    for event in (("socket.getaddrinfo", ("else.invalid", 443)), ("socket.connect", (None, ("else.invalid", 443)))):
+        with pytest.raises(ConnectionRefusedError):
+            _refuse_outgoing(*event)

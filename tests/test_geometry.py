@@ -1,0 +1,97 @@
+"""Properties of boxes, label text, the editor's coordinates and average precision."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from boxvet.boxes import Boxes, iou
+from boxvet.detector.decoding import Letterbox, decode
+from boxvet.formats.yolo_labels import boxes_of, format_labels, parse_labels
+from boxvet.labeling.regions import as_boxes, as_regions
+from boxvet.labeling.studio.editor import editor_regions
+from boxvet.labeling.verdicts import Question, judge
+from boxvet.metrics.detection import average_precision
+
+CLASSES = ["a", "b", "c"]
+corner = st.floats(-0.2, 1.2)
+rough_boxes = st.lists(st.tuples(st.integers(0, 2), corner, corner, corner, corner), max_size=8).map(Boxes.from_rows)
+span = st.lists(st.integers(0, 10**6), min_size=2, max_size=2, unique=True).map(sorted)
+row = st.tuples(st.integers(0, 2), span, span).map(lambda r: [r[0], *(r[i][j] / 1e6 for j in (0, 1) for i in (1, 2))])
+boxes = st.lists(row, min_size=1, max_size=8).map(lambda rows: Boxes.from_rows(rows).tidied()[0])
+side = st.integers(10, 5000)
+
+
+def ask(regions, width=100, height=100):
+    return Question(regions, regions, {name: index for index, name in enumerate(CLASSES)}, width, height)
+
+
+@given(rough_boxes)
+def test_tidying_leaves_nothing_to_tidy(rough):
+    tidy, _ = rough.tidied()
+    assert ((tidy.xyxy >= 0) & (tidy.xyxy <= 1)).all() and tidy.has_area().all()
+    again, repairs = tidy.tidied()
+    assert again.to_rows() == tidy.to_rows() and not repairs
+
+
+@given(boxes)
+def test_label_text_is_lossless(original):
+    text = format_labels(original)
+    assert boxes_of(text).to_rows() == original.to_rows()
+    parsed, problems, _ = parse_labels(text, 3)
+    assert not problems and parsed.tidied()[0].to_rows() == original.to_rows()
+
+
+@given(boxes, boxes)
+def test_iou_is_symmetric_and_bounded(first, second):
+    overlaps = iou(first.xyxy, second.xyxy)
+    np.testing.assert_allclose(overlaps, iou(second.xyxy, first.xyxy).T)
+    assert ((overlaps >= 0) & (overlaps <= 1 + 1e-9)).all()
+    np.testing.assert_allclose(iou(first.xyxy, first.xyxy).diagonal(), 1)
+
+
+@given(boxes, side, side)
+def test_an_untouched_proposal_comes_back_exactly(proposal, width, height):
+    regions = as_regions(proposal)
+    verdict = judge({"result": editor_regions(regions, CLASSES), "lead_time": 1}, ask(regions, width, height))
+    assert verdict.state == "accepted"
+    assert as_boxes(verdict.regions).to_rows() == proposal.to_rows()
+
+
+@given(st.floats(-360, 360), st.integers(200, 900), st.integers(200, 900))
+def test_a_turned_box_becomes_its_enclosing_box_in_pixels(angle, width, height):
+    regions = {"p0": [0, 0.5, 0.5, 0.5 + 60 / width, 0.5 + 20 / height, 1]}
+    result = editor_regions(regions, CLASSES)
+    result[0]["value"]["rotation"] = angle
+    _, left, top, right, bottom, _ = judge({"result": result, "lead_time": 1}, ask({}, width, height)).regions["p0"]
+    cos, sin = abs(math.cos(math.radians(angle))), abs(math.sin(math.radians(angle)))
+    assert (right - left) * width == pytest.approx(60 * cos + 20 * sin, abs=0.01)
+    assert (bottom - top) * height == pytest.approx(60 * sin + 20 * cos, abs=0.01)
+
+
+@given(side, side, st.sampled_from([64, 224, 512]))
+def test_a_box_around_the_placed_picture_decodes_to_the_whole_picture(width, height, imgsz):
+    letterbox = Letterbox.fit(width, height, imgsz, 32)
+    canvas = letterbox.place(np.zeros((height, width, 3), np.uint8))
+    rows, columns = np.nonzero(canvas[..., 0] == 0)
+    cells = (canvas.shape[0] // 32, canvas.shape[1] // 32)
+    reach, classes = np.zeros((4, *cells)), np.full((1, *cells), -9.0)
+    reach[:, 0, 0] = np.array([16 - columns.min(), 16 - rows.min(), columns.max() - 15, rows.max() - 15]) / 32
+    classes[0, 0, 0] = 0
+    assert decode([reach, classes], letterbox, 0.25, [2]).to_rows() == [[2, 0, 0, 1, 1, 0.5]]
+
+
+@given(st.lists(boxes, min_size=1, max_size=3))
+def test_perfect_predictions_score_one_and_none_score_zero(truth):
+    assert average_precision(truth, truth, 3).map == pytest.approx(1)
+    assert average_precision(truth, [Boxes.from_rows()] * len(truth), 3).map == 0
+
+
+def test_average_precision_of_a_loose_box():
+    truth = [Boxes.from_rows([[0, 0, 0, 0.5, 1]])]
+    scores = average_precision(truth, [Boxes.from_rows([[0, 0, 0, 0.36, 1, 0.9]])], 2)
+    # An IoU of 0.72 passes five of the ten thresholds.
+    assert (scores.map, scores.map50) == pytest.approx((0.5, 1))
+    assert math.isnan(scores.ap50_by_class[1])

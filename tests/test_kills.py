@@ -1,0 +1,146 @@
+"""`kill -9` and lost responses at the worst moments, timed by a relay in front of a real Label Studio."""
+
+import http.server
+import json
+import subprocess
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+
+import httpx
+import pytest
+from helpers import BOXVET, PROPOSED_ROWS, answer, noise_folder, pool_labels, propose, server_tasks
+
+import boxvet
+from boxvet import BoxvetError
+from boxvet.labeling import sync
+
+
+class Relay(http.server.ThreadingHTTPServer):
+    """Passes calls on. `on_call` gets the method, path and body first, and may return a status to answer with."""
+
+    def __init__(self, target):
+        super().__init__(("127.0.0.1", 0), RelayHandler)
+        self.target = httpx.Client(base_url=target, trust_env=False, timeout=60)
+        self.on_call = lambda *_: None
+
+    def kill_at(self, arguments, matches, occurrence, delay=0.0):
+        """Run boxvet and kill it at a call, which still reaches the server after `delay`."""
+        seen = []
+
+        def on_call(*call):
+            if matches(*call):
+                seen.append(call)
+                if len(seen) == occurrence:
+                    process.kill()
+                    time.sleep(delay)
+
+        self.on_call = on_call
+        process = subprocess.Popen([*BOXVET, *map(str, arguments)])
+        assert process.wait(300) == -9
+
+
+class RelayHandler(http.server.BaseHTTPRequestHandler):
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        status = self.server.on_call(self.command, self.path, body)
+        response = self.server.target.request(self.command, self.path, content=body, headers=dict(self.headers))
+        with suppress(OSError):
+            self.send_response(status or response.status_code)
+            self.send_header("content-length", len(response.content))
+            self.end_headers()
+            self.wfile.write(response.content)
+
+    do_GET = do_POST = do_PATCH = do_DELETE = relay
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def relay(studio, monkeypatch):
+    with Relay(studio.url) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("LABEL_STUDIO_URL", f"http://127.0.0.1:{server.server_port}")
+        yield server
+        server.shutdown()
+
+
+def is_import(method, path, _):
+    return method == "POST" and "return_task_ids" in path
+
+
+def assert_one_task_each(studio, workspace, count):
+    sources = Counter(task["data"]["source"] for task in server_tasks(studio, workspace))
+    assert (len(sources), sources.total()) == (count, count)
+
+
+def test_killed_while_making_the_project_and_while_pushing(taught, studio, relay, tmp_path):
+    command = ["-w", taught.root, "prelabel", noise_folder(tmp_path / "generated", 620), "--pool", "gen"]
+    relay.kill_at(command, lambda method, path, _: (method, path) == ("POST", "/api/projects/"), 1)
+    relay.kill_at(command, lambda method, path, _: "commit_to_project" in path, 2)
+    # This import lands only after the next command has looked for it and found nothing.
+    relay.kill_at(command, is_import, 1, delay=5)
+    imports = []
+    relay.on_call = lambda *call: imports.append(call) if is_import(*call) else None
+    subprocess.run([*BOXVET, *map(str, command)], check=True)
+    assert_one_task_each(studio, taught, 620)
+    assert len(imports) == 1
+    projects = studio.call("GET", "/api/projects/", params={"page_size": 100})["results"]
+    assert sum(taught.id in project["description"] for project in projects) == 1
+
+
+def test_an_import_whose_response_is_lost_is_not_sent_again(workspace, studio, relay, tmp_path):
+    propose(workspace, noise_folder(tmp_path / "generated", 3))
+    relay.on_call = lambda *call: 502 if is_import(*call) else None
+    with pytest.raises(BoxvetError, match="502"):
+        boxvet.prelabel(workspace, pool="gen")
+    assert boxvet.prelabel(workspace, pool="gen").pushed == 0
+    assert_one_task_each(studio, workspace, 3)
+
+
+def test_an_import_that_lands_after_it_was_sent_again(workspace, studio, relay, tmp_path, monkeypatch):
+    monkeypatch.setattr(sync, "_IMPORT_LANDING_SECONDS", 0)
+    propose(workspace, noise_folder(tmp_path / "generated", 3))
+    imports = []
+    relay.on_call = lambda *call: imports.append(call) if is_import(*call) else None
+    boxvet.prelabel(workspace, pool="gen")
+    ((method, path, body),) = imports
+    studio.call(method, path, json=json.loads(body))
+    answer(studio, server_tasks(studio, workspace)[3], keep=slice(1))
+    boxvet.pull_reviewed(workspace)
+    assert_one_task_each(studio, workspace, 3)
+    assert pool_labels(workspace) == {"0000.png": PROPOSED_ROWS[:1]}
+
+
+def test_killed_while_pulling(workspace, studio, relay, tmp_path):
+    propose(workspace, noise_folder(tmp_path / "generated", 230))
+    boxvet.prelabel(workspace, pool="gen")
+    expected = {}
+    for index, task in enumerate(server_tasks(studio, workspace)):
+        answer(studio, task, keep=slice(1 + index % 2))
+        expected[task["data"]["source"]] = PROPOSED_ROWS[: 1 + index % 2]
+    command = [*BOXVET, "-w", workspace.root, "pull-reviewed"]
+
+    relay.kill_at(command[3:], lambda method, path, _: "fields=all" in path, 2)
+    assert workspace.db.execute("SELECT count(*) FROM review_events").fetchone()[0] == 200
+    writing = subprocess.Popen(command)
+    while not any((workspace.root / "pools" / "gen" / "labels").iterdir()):
+        time.sleep(0.001)
+    writing.kill()
+    writing.wait()
+    subprocess.run(command, check=True)
+
+    assert pool_labels(workspace) == expected
+    assert workspace.db.execute("SELECT count(*) FROM review_events").fetchone()[0] == 230
+    assert workspace.db.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
+    assert_one_task_each(studio, workspace, 230)
+
+
+def test_no_task_is_sent_if_its_picture_does_not_load(workspace, studio, relay, tmp_path):
+    propose(workspace, noise_folder(tmp_path / "generated", 2))
+    relay.on_call = lambda method, path, _: 404 if path.startswith("/data/") else None
+    with pytest.raises(BoxvetError, match="does not serve the picture"):
+        boxvet.prelabel(workspace, pool="gen")
+    assert not server_tasks(studio, workspace)

@@ -1,0 +1,84 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from boxvet.labeling.states import DECIDED, OPEN, SECOND_REVIEW, Answer, Request, agree, resolve
+
+BOX = [0, 0.1, 0.1, 0.5, 0.5, 1]
+ANSWERS = {
+    "accept": ("accepted", {"p0": BOX}),
+    "nudge": ("corrected", {"p0": [0, 0.11, 0.1, 0.5, 0.5, 1]}),
+    "move": ("corrected", {"p0": [0, 0.4, 0.4, 0.9, 0.9, 1]}),
+    "relabel": ("corrected", {"p0": [1, *BOX[1:]]}),
+    "clear": ("empty", {}),
+    "reject": ("rejected", {"p0": BOX}),
+    "skip": ("skipped", None),
+    "blank": ("suspect", None),
+}
+
+
+def play(history):
+    """Each word is an answer, "pull" or "requeue"; a pull ends the history. Returns the outcome and the rounds."""
+    requests, answers = [Request("proposal", 0)], []
+    for word in [*history, "pull"]:
+        if word in ANSWERS:
+            answers.append(Answer(len(answers) + 1, *ANSWERS[word]))
+            continue
+        outcome = resolve(requests, answers, 0.7)
+        if outcome.ask_again:
+            requests.append(Request(outcome.state, len(answers)))
+        elif word == "requeue" and outcome.state not in OPEN:
+            requests.append(Request(SECOND_REVIEW, len(answers)))
+    settled = resolve(requests, answers, 0.7)
+    assert (settled.state, settled.ask_again) == (outcome.state, False)
+    return settled, len(requests)
+
+
+@pytest.mark.parametrize(
+    ("history", "state", "rounds"),
+    [
+        ("", "pending", 1),
+        ("skip skip", "skipped", 1),
+        ("skip accept", "accepted", 1),
+        ("accept accept", "accepted", 1),
+        ("nudge accept", "corrected", 1),
+        ("accept blank", "accepted", 1),
+        ("reject reject", "rejected", 1),
+        ("accept move", "conflict", 2),
+        ("accept relabel", "conflict", 2),
+        ("accept reject", "conflict", 2),
+        ("clear reject", "conflict", 2),
+        ("accept pull move pull pull", "conflict", 2),
+        ("accept move pull clear", "empty", 2),
+        ("accept move pull skip", "skipped", 2),
+        ("accept move pull accept reject", "conflict", 3),
+        ("blank", "suspect", 2),
+        ("blank pull accept", "accepted", 2),
+        ("blank pull blank", "suspect", 3),
+        ("blank pull skip", "skipped", 2),
+        ("accept requeue", "pending", 2),
+        ("accept requeue move", "corrected", 2),
+        ("move requeue skip", "corrected", 2),
+        ("move requeue blank pull skip", "corrected", 3),
+        ("skip requeue", "pending", 2),
+    ],
+)
+def test_histories(history, state, rounds):
+    outcome, asked = play(history.split())
+    assert (outcome.state, asked) == (state, rounds)
+
+
+@given(st.lists(st.sampled_from([*ANSWERS, "pull", "requeue"]), max_size=12))
+def test_a_decision_always_rests_on_a_usable_answer_and_one_more_answer_settles_anything(history):
+    outcome, _ = play(history)
+    if outcome.state in DECIDED:
+        assert outcome.answer.verdict == outcome.state
+    if outcome.state in OPEN:
+        assert play([*history, "pull", "move"])[0].state == "corrected"
+
+
+def test_agreement_pairs_boxes_one_to_one_in_any_order():
+    far = [0, 0.6, 0.6, 0.9, 0.9, 1]
+    both = Answer(1, "corrected", {"a": BOX, "b": far})
+    assert agree(both, Answer(2, "corrected", {"c": far, "d": BOX}), 0.7)
+    assert not agree(both, Answer(2, "corrected", {"c": BOX, "d": BOX}), 0.7)

@@ -22,7 +22,7 @@ def main():
     base = prepare_teacher(dataset(arguments.data, "traffic-signs"), work / "signs")
     images = prepare_images(base, work / f"generated-{arguments.images}", arguments.images)
     teacher = current_teacher(base)
-    (work / "config.xml").write_text(label_config(base.classes))
+    (work / "config.xml").write_text(label_config(base.classes, 256, 256))
     shutil.copy(teacher.weights, work / "teacher.pt")
     if not arguments.skip_stock:
         timed([HERE / "stock.py", "export", "teacher.pt"], work)
@@ -54,7 +54,7 @@ def main():
         )
     for precision in ("auto", "fp32"):
         base.config = base.config.overridden(precision=precision)
-        print(f"validation mAP, precision {precision}: {validate(base, teacher)[0]:.4f}")
+        print(f"validation mAP, precision {precision}: {validate(base, teacher)[0]:.5f}")
 
 
 def prepare_teacher(signs, folder):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from boxvet.labeling.teacher import train_teacher as train_teacher
     from boxvet.pipeline.audit import pull_reviewed as pull_reviewed
     from boxvet.pipeline.audit import requeue as requeue
+    from boxvet.pipeline.audit import restore as restore
     from boxvet.pipeline.audit import watch as watch
     from boxvet.pipeline.demo import demo as demo
     from boxvet.pipeline.init import init as init
@@ -35,6 +36,7 @@ _MODULE_OF = {
     "prelabel": "labeling.prelabel",
     "pull_reviewed": "pipeline.audit",
     "requeue": "pipeline.audit",
+    "restore": "pipeline.audit",
     "results": "pipeline.results",
     "status": "pipeline.status",
     "studio_down": "labeling.studio.access",

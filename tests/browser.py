@@ -13,6 +13,7 @@ def editor(access, link, size=(1600, 1000)):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=os.environ.get("BOXVET_CHROMIUM") or next(found, None))
         page = browser.new_page(viewport={"width": size[0], "height": size[1]})
+        page.on("dialog", lambda dialog: dialog.accept())
         driver = Editor(page)
         page.route(lambda url: not url.startswith(access.url), driver.refuse)
         page.goto(link)
@@ -43,7 +44,8 @@ class Editor:
             self.page.wait_for_timeout(1200)
 
     def frame(self):
-        return self.page.locator(".konvajs-content").bounding_box()
+        """Where the picture is on the screen. Its canvas can be wider."""
+        return self.page.locator("img[alt='image']").bounding_box()
 
     def point(self, x, y):
         frame = self.frame()

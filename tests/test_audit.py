@@ -116,9 +116,7 @@ def test_a_conflict_and_a_suspect_answer_are_asked_again_once(workspace, studio,
 
 
 def test_predictions_turned_into_annotations_are_no_review(workspace, studio, tasks):
-    parameters = {"id": "predictions_to_annotations", "project": last_project(workspace, "gen")[1]}
-    body = {"selectedItems": {"all": True, "excluded": []}, "model_version": "boxvet"}
-    studio.call("POST", "/api/dm/actions/", params=parameters, json=body)
+    act_on_all(studio, workspace, "predictions_to_annotations", model_version="boxvet")
     boxvet.pull_reviewed(workspace)
     assert set(states(workspace).values()) == {"suspect"} and not pool_labels(workspace)
 
@@ -153,6 +151,39 @@ def test_deleted_tasks_and_projects_lose_nothing(workspace, studio, tasks):
     for task in server_tasks(studio, workspace):
         answer(studio, task)
     assert boxvet.pull_reviewed(workspace).states == {"gen": {"accepted": 3, "corrected": 1}}
+
+
+def act_on_all(studio, workspace, action, **body):
+    parameters = {"id": action, "project": last_project(workspace, "gen")[1]}
+    everything = {"selectedItems": {"all": True, "excluded": []}}
+    studio.call("POST", "/api/dm/actions/", params=parameters, json=everything | body)
+
+
+def test_answers_deleted_by_mistake_are_restored(workspace, studio, tasks):
+    answer(studio, tasks[0], keep=slice(1))
+    answer(studio, tasks[1])
+    answer(studio, tasks[1], keep=slice(1))
+    boxvet.pull_reviewed(workspace)
+    answer(studio, server_tasks(studio, workspace)[4], keep=slice(0))
+    boxvet.pull_reviewed(workspace)
+    before = manifest(workspace)
+
+    act_on_all(studio, workspace, "delete_tasks_annotations")
+    assert "boxvet restore" in cli("-w", workspace.root, "pull-reviewed").stderr
+    assert set(states(workspace).values()) == {"pending"}
+    assert "4 deleted answers" in cli("-w", workspace.root, "restore", "--pool", "gen").stdout
+    boxvet.pull_reviewed(workspace, full=True)
+    assert manifest(workspace) == before and pool_labels(workspace) == {"0000.png": PROPOSED_ROWS[:1]}
+    assert [task["data"]["source"] for task in server_tasks(studio, workspace)] == ["0002.png", "0003.png"]
+
+
+def test_tasks_whose_boxes_were_deleted_are_renewed(workspace, studio, tasks):
+    answer(studio, tasks[0])
+    studio.call("POST", f"/api/tasks/{tasks[1]['id']}/drafts", json={"result": [], "lead_time": 1})
+    act_on_all(studio, workspace, "delete_tasks_predictions")
+    assert boxvet.pull_reviewed(workspace).queued == 2
+    assert [len(task["predictions"]) for task in server_tasks(studio, workspace)] == [0, 0, 1, 1]
+    assert states(workspace)["0000.png"] == "accepted"
 
 
 def test_an_export_and_the_server_tell_the_same_answers(workspace, studio, tasks, tmp_path):

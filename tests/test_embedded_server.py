@@ -54,7 +54,8 @@ def test_it_outlives_the_command_and_is_closed_to_strangers(workspace, embed, tm
     assert stat.S_IMODE(server.folder.stat().st_mode) == 0o700
     logs = output.stdout + output.stderr + cli("-w", workspace.root, "studio", "up").output
     logs += (server.folder / "server.log").read_text()
-    assert server.credentials().token not in logs and server.credentials().password not in logs
+    secrets = (server.credentials().token, server.credentials().password, invitation.partition("=")[2])
+    assert not any(secret in logs for secret in secrets)
     assert [boxvet.studio_down(workspace) for _ in range(2)] == [True, False]
 
 

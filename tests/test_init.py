@@ -56,6 +56,12 @@ def test_the_ultralytics_layout_below_a_folder_named_images(tmp_path):
     assert boxvet.status(workspace)["real"]["train"] == {"images": 4, "boxes": 4}
 
 
+def test_a_linked_image_folder_keeps_the_labels_beside_the_link(tmp_path):
+    dataset = small_dataset(tmp_path / "set")
+    (dataset / "train" / "images").symlink_to((dataset / "train" / "images").rename(tmp_path / "elsewhere"))
+    assert boxvet.status(boxvet.init(dataset, tmp_path / "workspace"))["real"]["train"] == {"images": 4, "boxes": 4}
+
+
 def test_class_names_keep_their_spelling(tmp_path):
     dataset = small_dataset(tmp_path / "set", "names: [0, no, Straße, a<b&c, =1+1, $x, 007, null]\n")
     names = ["0", "no", "Straße", "a<b&c", "=1+1", "$x", "007", "null"]

@@ -20,6 +20,7 @@ for command in (
     studio.studio,
     audit.pull_reviewed,
     audit.requeue,
+    audit.restore,
     audit.status,
     training.mix,
     training.train,

@@ -102,6 +102,17 @@ def requeue(
 
 
 @click.command(cls=Command)
+@click.option("--pool", required=True, metavar="NAME", help="The pool.")
+def restore(pool: str) -> None:
+    """Bring back pulled answers that were deleted in Label Studio by mistake.
+
+    Example: boxvet restore --pool dit
+    """
+    click.echo(f"{boxvet.restore(open_workspace(), pool=pool)} deleted answers of {pool} count again.")
+    click.echo("Next: boxvet pull-reviewed")
+
+
+@click.command(cls=Command)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def status(as_json: bool) -> None:
     """Show where things stand, as of the last pull, and what to run next.

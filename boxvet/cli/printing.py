@@ -101,6 +101,8 @@ def print_pulled(pulled: "Pulled") -> None:
     click.echo(f"{pulled.answers} new or changed answers, {pulled.withdrawn} deleted; {pulled.queued} tasks queued.")
     for pool, states in pulled.states.items():
         click.echo(f"{pool}: {counted(states)}" + ("" if pool in pulled.unfinished else " (audit finished)"))
+    if pulled.withdrawn:
+        click.echo("If answers were deleted by mistake, `boxvet restore --pool NAME` brings them back.", err=True)
     for warning, count in pulled.warnings.items():
         click.echo(f"Note: {warning} ({count}).", err=True)
     if pulled.foreign_tasks:

@@ -44,6 +44,9 @@ class RecordingValidator(PatientValidator):
         super().__init__(**options)
         self.rows: dict[str, list[list[float]]] = {}
 
+    def eval_json(self, stats: dict[str, Any]) -> dict[str, Any]:
+        return stats
+
     def pred_to_json(self, predn: dict[str, Any], pbatch: dict[str, Any]) -> None:
         height, width = pbatch["ori_shape"]
         corners = predn["bboxes"].cpu().double().numpy() / [width, height, width, height]

@@ -59,6 +59,8 @@ def main() -> None:
     except Exception as error:
         traceback.print_exc()
         send(failure=f"{type(error).__name__}: {error}")
+    except KeyboardInterrupt:
+        send(refusal="Interrupted.")
     end()
 
 

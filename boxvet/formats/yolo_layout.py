@@ -1,5 +1,6 @@
 """Finds a YOLO dataset's description, classes and images, wherever it was made."""
 
+import os
 from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -124,7 +125,8 @@ def _locate(entry: str, declared_root: str, folder: Path) -> Path | None:
         raise BoxvetError(
             f"`{entry}` in the YAML file could mean {exact[0].resolve()} or {within}. Write the full path there."
         )
-    return exact[0].resolve() if exact else within
+    # Links are not followed: labels lie beside the link, not beside its target.
+    return Path(os.path.normpath(exact[0])) if exact else within
 
 
 def _images_at(place: Path, folder: Path) -> list[Path]:

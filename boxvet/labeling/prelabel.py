@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from boxvet.boxes import Boxes
-from boxvet.console import progress
+from boxvet.console import note, progress
 from boxvet.errors import BoxvetError
 from boxvet.labeling.pools import check_pool_name, images_left, take_in, write_pools
 from boxvet.labeling.push import TASKS_PER_IMPORT, push
@@ -21,11 +21,13 @@ from boxvet.labeling.studio.projects import connect_for, create_project, ensure_
 from boxvet.labeling.studio.server import Login
 from boxvet.labeling.sync import refresh
 from boxvet.labeling.teacher import Teacher, current_teacher, propose
+from boxvet.labeling.upkeep import remove_wasteful_tasks
 from boxvet.workspace import Workspace
 from boxvet.workspace.config import PrelabelSettings
 from boxvet.workspace.findings import count_findings
 
 _PROPOSALS_PER_COMMIT = 100
+_MOST_PUSHES = 40
 _UNSURE = 0.5
 
 
@@ -69,10 +71,12 @@ def prelabel(
 
     pusher = _Pusher(workspace.root, pool, move) if push else None
     with ExitStack() as stack:
+        stack.callback(write_pools, workspace, [pool])
         if pusher:
             stack.enter_context(pusher.running())
         proposed = _propose_missing(workspace, pool, teacher, settings, pusher.wake if pusher else lambda: None)
-    write_pools(workspace, [pool])
+    if not proposed and (conf or imgsz):
+        note("--conf and --imgsz apply to new images only. Boxes that were proposed before stay as they are.")
     pushed, link, login = (pusher.pushed, pusher.link, pusher.login) if pusher else (0, None, None)
     awaiting = sum(images_left(workspace, pool).values())
     return Prelabelled(pool, new_images, proposed, pushed, awaiting, count_findings(workspace, pool), link, login)
@@ -91,6 +95,8 @@ def _propose_missing(
         [pool],
     ).fetchall()
     sizes = [tuple(row)[1:] for row in missing]
+    # Each push looks through the whole pool, so their number is bounded.
+    between_pushes = max(TASKS_PER_IMPORT, len(missing) // _MOST_PUSHES)
     ready: list[tuple[str, Boxes]] = []
     with (
         progress("Proposing boxes", len(missing)) as advance,
@@ -102,7 +108,7 @@ def _propose_missing(
             if count % _PROPOSALS_PER_COMMIT == 0 or count == len(missing):
                 _record_proposals(workspace, pool, teacher, ready)
                 ready = []
-            if count % TASKS_PER_IMPORT == 0:
+            if count == TASKS_PER_IMPORT or count % between_pushes == 0:
                 on_batch()
     return len(missing)
 
@@ -163,6 +169,7 @@ class _Pusher:
             with workspace.lock_pool(self._pool):
                 project = find_project(workspace, studio, self._pool) or create_project(workspace, studio, self._pool)
                 refresh(project, Changes())
+                remove_wasteful_tasks(project)
             pictures = PictureUrls(project)
             more_to_come = True
             while more_to_come:

@@ -13,6 +13,7 @@ from boxvet.labeling.studio.client import Studio
 from boxvet.labeling.studio.pictures import PictureUrls, serve_pool
 from boxvet.labeling.studio.projects import connect_for, ensure_prefill, find_project, last_project
 from boxvet.labeling.sync import refresh
+from boxvet.labeling.upkeep import remove_wasteful_tasks
 from boxvet.workspace import Workspace
 
 _MOST_EXPORT_BYTES = 2 * 10**9
@@ -58,6 +59,7 @@ def _pull_pool(workspace: Workspace, studio: Studio, pool: str, pulled: Pulled, 
             if was_open and not everything and not images_left(workspace, pool):
                 # Training starts on this, so it does not rest on the server's clock alone.
                 refresh(project, pulled, everything=True)
+            remove_wasteful_tasks(project)
             if unsent := sum(task["total_annotations"] > 0 for task in studio.list_tasks_with_drafts(project.id)):
                 pulled.warnings[UNSENT_EDIT] += unsent
             if images_left(workspace, pool):
@@ -76,7 +78,7 @@ def pull_export(workspace: Workspace, pools: list[str], export: Path) -> Pulled:
     pulled = Pulled()
     with workspace.transaction():
         try:
-            record_tasks(workspace, wanted, {}, pulled)
+            record_tasks(workspace, wanted, pulled, {}, live=False)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise BoxvetError(
                 f"{export} is not a whole JSON export of Label Studio ({type(error).__name__}: {error}). "

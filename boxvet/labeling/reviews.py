@@ -10,7 +10,7 @@ from typing import Any
 
 from boxvet.formats.yolo_labels import format_labels
 from boxvet.labeling.regions import Regions, as_boxes, find_edits
-from boxvet.labeling.states import DECIDED, Answer, Request, resolve
+from boxvet.labeling.states import DECIDED, OPEN, Answer, Request, resolve
 from boxvet.labeling.studio.editor import parse_task_key
 from boxvet.labeling.verdicts import Question, judge
 from boxvet.workspace import Workspace
@@ -18,6 +18,7 @@ from boxvet.workspace import Workspace
 Json = dict[str, Any]
 
 UNSENT_EDIT = "an edit was never sent with Update, so the submitted answer stands"
+_WITHDRAWN, _RESTORED = "withdrawn", "restored"
 _WHY_AGAIN = {
     "conflict": "Two answers disagree, and one of them is shown. Yours decides.",
     "suspect": "An earlier answer could not be used: {reason}. Please review the image afresh.",
@@ -61,15 +62,18 @@ def identify(workspace: Workspace, task: Json) -> tuple[str, str, int] | None:
     return identity if workspace.db.execute(query, identity).fetchone() else None
 
 
-def record_tasks(workspace: Workspace, tasks: Iterable[Json], users: Mapping[int, str], changes: Changes) -> None:
-    """Take in whole tasks, from the API or from an export. Call inside a transaction."""
+def record_tasks(
+    workspace: Workspace, tasks: Iterable[Json], changes: Changes, users: Mapping[int, str], live: bool
+) -> None:
+    """Take in whole tasks, `live` from the server or else from an export. Call inside a transaction."""
     class_ids = {name: index for index, name in enumerate(workspace.classes)}
     touched = set()
     for task in tasks:
         if (identity := identify(workspace, task)) is None:
             changes.foreign_tasks += 1
             continue
-        if _record_task(workspace, task, identity, class_ids, users, changes):
+        if events := _new_events(workspace, task, identity, class_ids, changes, users, live):
+            _append(workspace, events)
             touched.add(identity[:2])
         if any(draft.get("annotation") for draft in task.get("drafts") or ()):
             changes.warnings[UNSENT_EDIT] += 1
@@ -78,60 +82,68 @@ def record_tasks(workspace: Workspace, tasks: Iterable[Json], users: Mapping[int
         settle(workspace, pool, image)
 
 
-def _record_task(
+def _new_events(
     workspace: Workspace,
     task: Json,
     identity: tuple[str, str, int],
     class_ids: Mapping[str, int],
-    users: Mapping[int, str],
     changes: Changes,
-) -> bool:
+    users: Mapping[int, str],
+    live: bool,
+) -> list[Json]:
     pool, image, round_number = identity
     annotations = {_name(annotation): annotation for annotation in task.get("annotations") or ()}
-    times = [_moment(item["updated_at"]) for item in (task, *annotations.values())]
-    place = {
-        "pool": pool,
-        "image": image,
-        "round": round_number,
-        "task": _name(task),
-        "task_version": max(times),
-    }
-    known = {
-        answer: event for answer, event in _latest_events(workspace, pool, image).items() if answer[0] == _name(task)
-    }
-    if any(event["task_version"] > place["task_version"] for event in known.values()):
+    version = max(_moment(item["updated_at"]) for item in (task, *annotations.values()))
+    place = {"pool": pool, "image": image, "round": round_number, "task": _name(task), "task_version": version}
+    history = [event for event in _history(workspace, pool, image) if event["task"] == place["task"]]
+    # An old export, or a server that was restored from a backup or whose clock went back, deletes nothing.
+    outdated = any(event["task_version"] > version for event in history)
+    if outdated and not live:
         changes.warnings["a task is older than what was pulled before, and was ignored"] += 1
-        return False
+        return []
 
     events = []
+    seen = {(event["answer"], event["answered_at"]) for event in history}
     for name, annotation in sorted(annotations.items(), key=lambda item: _moment(item[1]["updated_at"])):
-        last = known.get((_name(task), name))
-        if last is None or last["answered_at"] < _moment(annotation["updated_at"]):
+        if (name, _moment(annotation["updated_at"])) not in seen:
             size = workspace.db.execute("SELECT width, height FROM images WHERE id = ?", [image]).fetchone()
             proposal, shown = (shown_regions(workspace, pool, image, number) for number in (0, round_number))
             event = _answer_event(annotation, Question(proposal, shown, class_ids, *size), users)
-            events.append(event | {"answer": name})
+            events.append(place | event | {"answer": name})
             changes.answers += 1
             if event["reason"] and event["verdict"] in DECIDED:
                 changes.warnings[event["reason"]] += 1
-    for (_, name), last in known.items():
-        if name not in annotations and last["verdict"] != "withdrawn":
-            blank = {
-                "annotator": "",
-                "seconds": None,
-                "reason": "",
-                "regions": None,
-                "edits": "[]",
-                "payload": "{}",
-            }
-            events.append(blank | {"answer": name, "answered_at": place["task_version"], "verdict": "withdrawn"})
+    for name, last in {event["answer"]: event for event in history}.items():
+        if not outdated and name not in annotations and last["verdict"] not in (_WITHDRAWN, _RESTORED):
+            events.append(place | _mark(_WITHDRAWN, version) | {"answer": name})
             changes.withdrawn += 1
+    return events
+
+
+def _mark(verdict: str, moment: str) -> Json:
+    blank = {"annotator": "", "seconds": None, "reason": "", "regions": None, "edits": "[]", "payload": "{}"}
+    return blank | {"verdict": verdict, "answered_at": moment}
+
+
+def _append(workspace: Workspace, events: Iterable[Json]) -> None:
     workspace.db.executemany(
         """INSERT INTO review_events VALUES (NULL, :pool, :image, :round, :task, :task_version, :answer,
             :answered_at, :annotator, :seconds, :verdict, :reason, :regions, :edits, :payload)""",
-        [place | event for event in events],
+        events,
     )
-    return bool(events)
+
+
+def restore_deleted(workspace: Workspace, pool: str) -> int:
+    """Undo the withdrawals of answers about images that are open. Call inside a transaction."""
+    count, now = 0, datetime.now(UTC).isoformat(timespec="microseconds")
+    query = f"SELECT image FROM members WHERE pool = ? AND state IN {OPEN}"
+    for (image,) in workspace.db.execute(query, [pool]).fetchall():
+        last = {(event["task"], event["answer"]): event for event in _history(workspace, pool, image)}
+        if withdrawn := [event for event in last.values() if event["verdict"] == _WITHDRAWN]:
+            _append(workspace, [dict(event) | _mark(_RESTORED, now) for event in withdrawn])
+            settle(workspace, pool, image)
+            count += len(withdrawn)
+    return count
 
 
 def _answer_event(annotation: Json, question: Question, users: Mapping[int, str]) -> Json:
@@ -167,24 +179,28 @@ def _moment(timestamp: str) -> str:
     return datetime.fromisoformat(timestamp).astimezone(UTC).isoformat(timespec="microseconds")
 
 
-def _latest_events(workspace: Workspace, pool: str, image: str) -> dict[tuple[str, str], sqlite3.Row]:
-    events = workspace.db.execute(
-        """SELECT id, task, task_version, answer, answered_at, verdict, regions, reason FROM review_events
-        WHERE pool = ? AND image = ? ORDER BY id""",
-        [pool, image],
-    )
-    return {(event["task"], event["answer"]): event for event in events}
+def _history(workspace: Workspace, pool: str, image: str) -> list[sqlite3.Row]:
+    query = "SELECT * FROM review_events WHERE pool = ? AND image = ? ORDER BY id"
+    return workspace.db.execute(query, [pool, image]).fetchall()
+
+
+def _live_answers(history: list[sqlite3.Row]) -> list[Answer]:
+    latest, withdrawn = {}, {}
+    for event in history:
+        name = (event["task"], event["answer"])
+        withdrawn[name] = event["verdict"] == _WITHDRAWN
+        if event["verdict"] not in (_WITHDRAWN, _RESTORED):
+            latest[name] = Answer(
+                event["id"], event["verdict"], json.loads(event["regions"] or "null"), event["reason"]
+            )
+    return [answer for name, answer in latest.items() if not withdrawn[name]]
 
 
 def settle(workspace: Workspace, pool: str, image: str) -> None:
     """Work out an image's state, and queue it again if its answers conflict or are suspect."""
     query = "SELECT cause, after_event FROM requests WHERE pool = ? AND image = ? ORDER BY round"
     requests = [Request(*row) for row in workspace.db.execute(query, [pool, image])]
-    answers = [
-        Answer(event["id"], event["verdict"], json.loads(event["regions"] or "null"), event["reason"])
-        for event in _latest_events(workspace, pool, image).values()
-        if event["verdict"] != "withdrawn"
-    ]
+    answers = _live_answers(_history(workspace, pool, image))
     outcome = resolve(requests, answers, workspace.config.review.agreement_iou)
     regions, reason = (outcome.answer.regions, outcome.answer.reason) if outcome.answer else (None, "")
     if outcome.ask_again:

@@ -27,6 +27,9 @@ def pool_status(workspace: Workspace, pool: str) -> dict[str, Any]:
     ).fetchall()
     times = [seconds for _, seconds, _ in answers if seconds is not None]
     pace = statistics.fmean(times) if times else None
+    query = f"SELECT avg(min(seconds, ?)) FROM review_events WHERE verdict IN {DECIDED}"
+    # A pool that nobody has begun will go about as fast as the others.
+    outlook = workspace.db.execute(query, [_MOST_SECONDS]).fetchone()[0] if left and pace is None else pace
     reviewed = sum(counts[state] for state in DECIDED)
     return {
         "images": counts.total(),
@@ -38,7 +41,7 @@ def pool_status(workspace: Workspace, pool: str) -> dict[str, Any]:
         "server": project[0] if project else None,
         "correction_rate": sum(changed for *_, changed in answers) / reviewed if reviewed else None,
         "seconds_per_image": pace,
-        "seconds_left": None if left and pace is None else left * (pace or 0.0),
+        "seconds_left": None if left and outlook is None else left * (outlook or 0.0),
         "annotators": dict(Counter(annotator for annotator, *_ in answers)),
         "boxes": _edits_by_class(workspace, pool),
         "left_out": dict(count_findings(workspace, pool)),

@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime, timedelta
 
 from boxvet.console import note, progress
 from boxvet.labeling.reviews import Changes, identify, record_tasks
-from boxvet.labeling.studio.client import Json, NotFound
+from boxvet.labeling.studio.client import Json
 from boxvet.labeling.studio.projects import Project
 
 # A change is stamped before it waits for the server's database, so it can appear well after its time.
@@ -25,9 +24,8 @@ def refresh(project: Project, changes: Changes, everything: bool = False) -> Non
         _take_in(project, project.studio.list_tasks(project.id, changed_after), changes)
     if complete or project.studio.task_totals(project.id) != _ledger_totals(project):
         listed = list(project.studio.list_tasks(project.id))
-        _forget(project, _known_tasks(project) - {task["id"] for task in listed})
+        forget_tasks(project, _known_tasks(project) - {task["id"] for task in listed})
         _take_in(project, listed, changes)
-    _remove_twins(project)
     project.workspace.db.execute(
         "UPDATE projects SET listed_at = ?, import_sent_at = NULL WHERE id = ?",
         [began.isoformat(), project.row],
@@ -56,7 +54,7 @@ def _known_tasks(project: Project) -> set[int]:
     return {task_id for (task_id,) in project.workspace.db.execute(query, [project.row])}
 
 
-def _forget(project: Project, task_ids: Iterable[int]) -> None:
+def forget_tasks(project: Project, task_ids: Iterable[int]) -> None:
     """The answers of a deleted task stay in the ledger. If it had none, the next push sends it again."""
     with project.workspace.transaction():
         project.workspace.db.executemany(
@@ -74,7 +72,7 @@ def _take_in(project: Project, listed: Iterable[Json], changes: Changes) -> None
     with progress(f"Pulling {project.pool}", len(stale)) as advance:
         for tasks in project.studio.fetch_tasks(project.id, list(stale)):
             with workspace.transaction():
-                record_tasks(workspace, tasks, users, changes)
+                record_tasks(workspace, tasks, changes, users, live=True)
                 for task in tasks:
                     identity = identify(workspace, task)
                     request = identity[1:] if identity and identity[0] == project.pool else (None, None)
@@ -97,22 +95,3 @@ def _has_news(project: Project, listed: Json) -> bool:
         return True
     never_answered = known["updated_at"] is None and not any(_version(listed)[1:])
     return not never_answered and tuple(known) != _version(listed)
-
-
-def _remove_twins(project: Project) -> None:
-    """An import that lands very late doubles tasks. The copies that nobody has touched are deleted."""
-    twins = project.workspace.db.execute(
-        """SELECT group_concat(task_id) FROM tasks WHERE project = ? AND image IS NOT NULL
-        GROUP BY image, round HAVING count(*) > 1 AND min(answers + skips) = 0""",
-        [project.row],
-    ).fetchall()
-    drafted = {task["id"] for task in project.studio.list_tasks_with_drafts(project.id)} if twins else set()
-    for (task_ids,) in twins:
-        # Fetched afresh, as deleting a task deletes an answer that has just come in.
-        pages = project.studio.fetch_tasks(project.id, [int(task_id) for task_id in task_ids.split(",")])
-        copies = [task for page in pages for task in page]
-        untouched = [task["id"] for task in copies if not task["annotations"] and task["id"] not in drafted]
-        for task_id in untouched[1:] if len(untouched) == len(copies) else untouched:
-            with suppress(NotFound):
-                project.studio.call("DELETE", f"/api/tasks/{task_id}/")
-            _forget(project, [task_id])

@@ -9,6 +9,8 @@ from boxvet.errors import BoxvetError, StudioUnavailable
 from boxvet.labeling.pools import describe_left, images_left, write_pools
 from boxvet.labeling.pull import Pulled, pull, pull_export
 from boxvet.labeling.requeue import request_second_review
+from boxvet.labeling.reviews import restore_deleted
+from boxvet.labeling.studio.client import NotFound
 from boxvet.pipeline.results import write_results
 from boxvet.workspace import Workspace
 
@@ -52,7 +54,7 @@ def watch(
                 + (f" It has no project; run `boxvet prelabel --pool {pool}`." * (pool in pulled.without_project))
                 for pool in pulled.unfinished
             )
-        except StudioUnavailable as error:
+        except (StudioUnavailable, NotFound) as error:
             notice = f"{error} Still watching."
         if notice and notice != last_notice:
             note(notice)
@@ -85,4 +87,17 @@ def requeue(
     write_results(workspace)
     if push and count and pull_reviewed(workspace, pools=[pool]).without_project:
         note(f"{pool} has no project on this server. Send its tasks with `boxvet prelabel --pool {pool}`.")
+    return count
+
+
+def restore(workspace: Workspace, *, pool: str) -> int:
+    """Let answers that were deleted in Label Studio count again, for the images that this left open.
+
+    Returns how many. Only answers that had been pulled are known. The next pull takes their tasks out of the queue.
+    """
+    workspace.pools([pool])
+    with workspace.lock_pool(pool), workspace.transaction():
+        count = restore_deleted(workspace, pool)
+    write_pools(workspace, [pool])
+    write_results(workspace)
     return count

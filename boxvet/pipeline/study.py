@@ -4,13 +4,14 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from boxvet.console import note
+from boxvet.errors import StudioUnavailable
 from boxvet.labeling.pools import REAL, REPEATED_REAL, images_left, write_pools
 from boxvet.labeling.training import resolve_init
-from boxvet.pipeline.audit import watch
+from boxvet.pipeline.audit import pull_reviewed, watch
 from boxvet.pipeline.mixes import Mixer, check_audited
 from boxvet.pipeline.results import Row, results, write_results
 from boxvet.pipeline.runs import Run, execute
@@ -42,6 +43,9 @@ def train(
     write_pools(workspace, pools)
     if not when_audited:
         check_audited(workspace, pools)
+    elif pools:
+        with suppress(StudioUnavailable):
+            pull_reviewed(workspace, pools=pools)
     Mixer(workspace).check_sizes(pools, ratios)
     starts = {init: resolve_init(workspace, init, settings.model, inits is None) for init in settings.inits}
     held_out = {split: workspace.real_images(split) for split in ("val", "test")}
@@ -61,10 +65,15 @@ def train(
                     raise_pull_error()
                 time.sleep(0.5)
                 continue
-            waiting.remove(ready)
             (generator, ratio), init, seed = ready
+            # A pull that is under way may yet reopen the audit.
+            with workspace.lock_pool(generator):
+                if images_left(workspace, generator):
+                    continue
+                drawn = Mixer(workspace).draw(generator, ratio)
+            waiting.remove(ready)
             # A pool that came out too small still trains the ratios it can; it is refused below.
-            if drawn := Mixer(workspace).draw(generator, ratio):
+            if drawn:
                 run = Run(drawn, held_out, Path(init).name, starts[init], settings, workspace.config.precision, seed)
                 execute(workspace, run)
                 write_results(workspace)

@@ -142,6 +142,9 @@ class Studio:
         """A draft changes no task's time, and a fetched task shows only our own."""
         return self._list(project, [_filter("draft_exists", "equal", "Boolean", True)])
 
+    def list_tasks_without_prediction(self, project: int) -> Iterator[Json]:
+        return self._list(project, [_filter("total_predictions", "equal", "Number", 0)])
+
     def _list(self, project: int, filters: list[Json]) -> Iterator[Json]:
         # Paged by id, since numbered pages shift while people work.
         last_id = 0

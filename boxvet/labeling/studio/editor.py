@@ -18,14 +18,16 @@ _STEPS = (
     "Garbled or unusable picture: press X, then submit. Unsure, or no picture: press Skip.",
 )
 INSTRUCTIONS = "".join(f"<p>{step}</p>" for step in _STEPS)
+_WINDOW_PIXELS = 700
 _HOTKEYS = "1234567890"
 _GOLDEN_RATIO = 0.618034
 
 
-def label_config(classes: Sequence[str]) -> str:
+def label_config(classes: Sequence[str], width: float, height: float) -> str:
+    """The layout for pictures of about this size, which get as much of the window as they can fill."""
     view = Element("View", style="display:flex;gap:56px;align-items:flex-start")
     SubElement(
-        SubElement(view, "View", style="flex:0 1 calc(100vh - 150px);min-width:0"),
+        SubElement(view, "View", style=f"flex:0 1 calc((100vh - 150px) * {max(width / height, 1):.2f});min-width:0"),
         "Image",
         name="image",
         value="$image",
@@ -36,7 +38,8 @@ def label_config(classes: Sequence[str]) -> str:
         zoom="true",
         zoomControl="true",
         rotateControl="false",
-        smoothing="false",
+        # Enlarged pictures keep their sharp pixels; shrunk ones would lose thin objects.
+        smoothing=str(max(width, height) > _WINDOW_PIXELS).lower(),
     )
     side = SubElement(view, "View", style="flex:1 0 260px")
     if len(classes) > 2 * len(_HOTKEYS):

@@ -3,6 +3,7 @@
 Some of the server's calls, such as its fetch of tips from GitHub, have no switch.
 """
 
+import logging
 import socketserver
 import sys
 from typing import Any
@@ -21,6 +22,8 @@ def _refuse_outgoing(event: str, arguments: tuple[Any, ...]) -> None:
 
 if __name__ == "__main__":
     sys.addaudithook(_refuse_outgoing)
+    # Otherwise every request is logged, with the token of an invitation link.
+    logging.disable(logging.WARNING)
     # Spares each request of a kept-alive connection, and so each click of an annotator, a wait of 40 ms.
     socketserver.StreamRequestHandler.disable_nagle_algorithm = True
     from label_studio.server import main

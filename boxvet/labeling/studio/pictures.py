@@ -4,7 +4,7 @@ import mimetypes
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urljoin, urlsplit
 
 from boxvet.errors import BoxvetError
 from boxvet.files import mirror
@@ -53,7 +53,9 @@ class PictureUrls:
 
     def _check(self, name: str, url: str) -> None:
         try:
-            served = self._project.studio.request("GET", url, follow_redirects=True).content
+            served = self._project.studio.request(
+                "GET", urljoin(self._project.studio.url, url), follow_redirects=True
+            ).content
         except NotFound:
             served = None
         if served != self._project.workspace.store.path(name).read_bytes():
@@ -71,7 +73,8 @@ class PictureUrls:
         uploads = self._project.studio.call("GET", f"/api/projects/{self._project.id}/file-uploads", params=parameters)
         # The server puts a random word and a hyphen before our name.
         files = [upload["file"].partition("?")[0].rpartition("/")[2] for upload in uploads]
-        return {file.rpartition("-")[2]: f"/data/upload/{self._project.id}/{file}" for file in files}
+        folder = f"{urlsplit(self._project.studio.url).path}/data/upload/{self._project.id}"
+        return {file.rpartition("-")[2]: f"{folder}/{file}" for file in files}
 
     def _upload(self, names: list[str]) -> None:
         batch: list[Path] = []

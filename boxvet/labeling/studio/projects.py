@@ -72,10 +72,11 @@ def find_project(workspace: Workspace, studio: Studio, pool: str) -> Project | N
 
 
 def create_project(workspace: Workspace, studio: Studio, pool: str) -> Project:
+    query = "SELECT avg(width), avg(height) FROM members JOIN images ON id = image WHERE pool = ?"
     settings = {
         "title": f"boxvet: {pool}",
         "description": f"Audit of the pool {pool}. {_marker(workspace, pool)}",
-        "label_config": label_config(workspace.classes),
+        "label_config": label_config(workspace.classes, *workspace.db.execute(query, [pool]).fetchone()),
         "expert_instruction": INSTRUCTIONS,
         "show_collab_predictions": True,
         # Serves the task with the lowest score first.

@@ -190,8 +190,6 @@ class EmbeddedServer:
         if public_url := self._workspace.config.studio.public_url:
             settings["CSRF_TRUSTED_ORIGINS"] = public_url.rstrip("/")
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        # Otherwise every request is logged, invitation links included.
-        inherited["LOG_LEVEL"] = "ERROR"
         return inherited | {f"LABEL_STUDIO_{name}": value for name, value in settings.items()}
 
     def _wait_until_ready(self, url: str) -> None:

@@ -68,7 +68,7 @@ CREATE TABLE requests (
     FOREIGN KEY (pool, image) REFERENCES members
 ) WITHOUT ROWID;
 
--- One row for each version of an answer, and one with the verdict "withdrawn" when it is deleted.
+-- One row for each version of an answer. The verdict "withdrawn" marks its deletion, and "restored" undoes that.
 CREATE TABLE review_events (
     id INTEGER PRIMARY KEY,
     pool TEXT NOT NULL,

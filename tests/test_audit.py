@@ -135,6 +135,12 @@ def test_a_second_review_starts_from_the_first_and_replaces_it(workspace, studio
         boxvet.requeue(workspace, ["nope.png"], pool="gen")
 
 
+def test_a_requeued_skip_is_served_once(workspace, studio, tasks):
+    answer(studio, tasks[0], was_cancelled=True)
+    assert boxvet.requeue(workspace, pool="gen", states=["skipped"]) == 1
+    assert [task["data"]["source"] for task in server_tasks(studio, workspace)].count("0000.png") == 1
+
+
 def test_deleted_tasks_and_projects_lose_nothing(workspace, studio, tasks):
     answer(studio, tasks[0], keep=slice(1))
     boxvet.pull_reviewed(workspace)
@@ -253,6 +259,7 @@ def test_a_personal_access_token(workspace, studio, tmp_path, monkeypatch):
         ({"LABEL_STUDIO_API_KEY": "f" * 40}, "refused the token"),
         ({"LABEL_STUDIO_API_KEY": "Token " + "f" * 40}, "the token alone"),
         ({"LABEL_STUDIO_API_KEY": ""}, "Set both"),
+        ({"LABEL_STUDIO_URL": "http://localhost:port"}, "must look like"),
         ({"LABEL_STUDIO_URL": "localhost:8080"}, "must look like"),
         ({"LABEL_STUDIO_URL": "", "LABEL_STUDIO_API_KEY": ""}, "is being audited at"),
     ],

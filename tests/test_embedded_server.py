@@ -11,7 +11,8 @@ from helpers import BOXVET, PROPOSED_ROWS, answer, cli, noise_folder, pool_label
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.labeling.studio.client import connect
+from boxvet.labeling.simulated import sign_up
+from boxvet.labeling.studio.client import Studio, connect
 from boxvet.labeling.studio.launcher import _refuse_outgoing
 from boxvet.labeling.studio.server import EmbeddedServer
 
@@ -86,6 +87,34 @@ def test_a_moved_workspace_and_then_a_lost_server(workspace, embed, tmp_path):
         assert pool_labels(moved) == {"0000.png": PROPOSED_ROWS[:1], "0001.png": PROPOSED_ROWS}
     finally:
         boxvet.studio_down(moved)
+
+
+def test_a_server_that_is_restored_from_a_backup(workspace, embed, tmp_path):
+    embed(workspace)
+    propose(workspace, noise_folder(tmp_path / "generated", 1))
+    boxvet.prelabel(workspace, pool="gen")
+    database = workspace.root / "studio" / "data" / "label_studio.sqlite3"
+    with connect(workspace) as studio:
+        given = answer(studio, server_tasks(studio, workspace)[0])
+        boxvet.pull_reviewed(workspace)
+        shutil.copy(database, tmp_path / "backup")
+        studio.call("DELETE", f"/api/annotations/{given['id']}/")
+    assert boxvet.pull_reviewed(workspace).withdrawn == 1
+    boxvet.studio_down(workspace)
+    shutil.copy(tmp_path / "backup", database)
+    assert boxvet.pull_reviewed(workspace).states == {"gen": {"accepted": 1}}
+
+
+def test_variables_that_name_another_server_move_no_pool(workspace, embed, team_server, tmp_path, monkeypatch):
+    embed(workspace)
+    propose(workspace, noise_folder(tmp_path / "generated", 2))
+    boxvet.prelabel(workspace, pool="gen")
+    monkeypatch.setenv("LABEL_STUDIO_URL", team_server.url)
+    with Studio(team_server.url, team_server.token) as owner, sign_up(owner) as colleague:
+        monkeypatch.setenv("LABEL_STUDIO_API_KEY", colleague.call("GET", "/api/current-user/token")["token"])
+    for command in (["pull-reviewed"], ["prelabel", "--pool", "gen"]):
+        assert "audited on the embedded server" in cli("-w", workspace.root, *command, status=1).output
+    assert boxvet.prelabel(workspace, pool="gen", move=True).pushed == 2
 
 
 def test_a_fixed_port_that_is_taken(workspace):

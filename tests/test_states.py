@@ -18,17 +18,25 @@ ANSWERS = {
 
 
 def play(history):
-    """Each word is an answer, "pull" or "requeue"; a pull ends the history. Returns the outcome and the rounds."""
-    requests, answers = [Request("proposal", 0)], []
+    """Each word is an answer to the latest task, "pull" or "requeue"; a pull ends the history.
+
+    "first=move" edits the first answer, and "late=skip" answers the first task. Returns the outcome and the rounds.
+    """
+    requests, answers, event = [Request(0, "proposal", 0)], [], 0
     for word in [*history, "pull"]:
-        if word in ANSWERS:
-            answers.append(Answer(len(answers) + 1, *ANSWERS[word]))
+        how, _, what = word.rpartition("=")
+        if what in ANSWERS:
+            event += 1
+            if how == "first" and answers:
+                answers[0] = Answer(0, 1, event, *ANSWERS[what])
+            else:
+                answers.append(Answer(0 if how else len(requests) - 1, event, event, *ANSWERS[what]))
             continue
         outcome = resolve(requests, answers, 0.7)
         if outcome.ask_again:
-            requests.append(Request(outcome.state, len(answers)))
+            requests.append(Request(len(requests), outcome.state, event))
         elif word == "requeue" and outcome.state not in OPEN:
-            requests.append(Request(SECOND_REVIEW, len(answers)))
+            requests.append(Request(len(requests), SECOND_REVIEW, event))
     settled = resolve(requests, answers, 0.7)
     assert (settled.state, settled.ask_again) == (outcome.state, False)
     return settled, len(requests)
@@ -52,6 +60,13 @@ def play(history):
         ("accept move pull clear", "empty", 2),
         ("accept move pull skip", "skipped", 2),
         ("accept move pull accept reject", "conflict", 3),
+        ("accept move pull first=nudge", "conflict", 2),
+        ("accept move pull first=move", "corrected", 2),
+        ("accept move pull late=skip", "conflict", 2),
+        ("accept move pull late=clear", "empty", 2),
+        ("accept move pull clear pull first=nudge", "conflict", 3),
+        ("accept requeue first=move", "pending", 2),
+        ("blank pull first=accept", "accepted", 2),
         ("blank", "suspect", 2),
         ("blank pull accept", "accepted", 2),
         ("blank pull blank", "suspect", 3),
@@ -68,7 +83,7 @@ def test_histories(history, state, rounds):
     assert (outcome.state, asked) == (state, rounds)
 
 
-@given(st.lists(st.sampled_from([*ANSWERS, "pull", "requeue"]), max_size=12))
+@given(st.lists(st.sampled_from([*ANSWERS, "first=move", "first=accept", "late=skip", "pull", "requeue"]), max_size=12))
 def test_a_decision_always_rests_on_a_usable_answer_and_one_more_answer_settles_anything(history):
     outcome, _ = play(history)
     if outcome.state in DECIDED:
@@ -79,6 +94,6 @@ def test_a_decision_always_rests_on_a_usable_answer_and_one_more_answer_settles_
 
 def test_agreement_pairs_boxes_one_to_one_in_any_order():
     far = [0, 0.6, 0.6, 0.9, 0.9, 1]
-    both = Answer(1, "corrected", {"a": BOX, "b": far})
-    assert agree(both, Answer(2, "corrected", {"c": far, "d": BOX}), 0.7)
-    assert not agree(both, Answer(2, "corrected", {"c": BOX, "d": BOX}), 0.7)
+    both = Answer(0, 1, 1, "corrected", {"a": BOX, "b": far})
+    assert agree(both, Answer(0, 2, 2, "corrected", {"c": far, "d": BOX}), 0.7)
+    assert not agree(both, Answer(0, 2, 2, "corrected", {"c": BOX, "d": BOX}), 0.7)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.option("--conf", type=click.FloatRange(0, 1, min_open=True, max_open=True), help="A box's least confidence.")
 @click.option("--imgsz", type=int, help="The size to predict at. Default: the teacher's.")
 @click.option("--no-push", is_flag=True, help="Propose boxes, but send nothing to Label Studio.")
-@click.option("--move", is_flag=True, help="Go on with the embedded server, though the pool was on another.")
+@click.option("--move", is_flag=True, help="Go on with this server, though the pool was on another.")
 def prelabel(images: Path | None, pool: str, conf: float | None, imgsz: int | None, no_push: bool, move: bool) -> None:
     """Take images in, propose boxes, and push them to Label Studio.
 

@@ -13,7 +13,8 @@ def choose_device(wanted: str) -> str:
         return "cpu"
     import torch
 
-    available = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    # A GPU whose driver is too old is counted, but not available.
+    available = [f"cuda:{index}" for index in range(torch.cuda.device_count() * torch.cuda.is_available())]
     available += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     device = {"auto": available[0], "cuda": "cuda:0"}.get(wanted, wanted)
     if device not in available:

@@ -17,7 +17,13 @@ from boxvet.labeling.regions import as_regions
 from boxvet.labeling.reviews import Changes, add_request
 from boxvet.labeling.studio.client import external_server
 from boxvet.labeling.studio.pictures import PictureUrls, serve_pool
-from boxvet.labeling.studio.projects import connect_for, create_project, ensure_prefill, find_project
+from boxvet.labeling.studio.projects import (
+    check_not_elsewhere,
+    connect_for,
+    create_project,
+    ensure_prefill,
+    find_project,
+)
 from boxvet.labeling.studio.server import Login
 from boxvet.labeling.sync import refresh
 from boxvet.labeling.teacher import Teacher, current_teacher, propose
@@ -57,7 +63,7 @@ def prelabel(
 ) -> Prelabelled:
     """Do whatever is still missing for a pool; with no `images`, for those that it has.
 
-    `move` allows a pool that was on another server to go on with the embedded one.
+    `move` allows a pool that was on another server to go on with this one.
     """
     settings = workspace.config.prelabel.overridden(conf=conf, imgsz=imgsz)
     check_pool_name(workspace, pool)
@@ -167,8 +173,16 @@ class _Pusher:
     def _push_until_told(self, workspace: Workspace) -> None:
         with connect_for(workspace, [self._pool], self._move) as studio:
             with workspace.lock_pool(self._pool):
-                project = find_project(workspace, studio, self._pool) or create_project(workspace, studio, self._pool)
-                refresh(project, Changes())
+                project = find_project(workspace, studio, self._pool)
+                if project is None:
+                    if not self._move:
+                        check_not_elsewhere(workspace, studio, self._pool)
+                    project = create_project(workspace, studio, self._pool)
+                refresh(project, changes := Changes())
+                if changes.answers or changes.withdrawn:
+                    note(
+                        f"Pulled {changes.answers} new or changed answers on the way; {changes.withdrawn} were deleted."
+                    )
                 remove_wasteful_tasks(project)
             pictures = PictureUrls(project)
             more_to_come = True

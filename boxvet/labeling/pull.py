@@ -8,14 +8,18 @@ from typing import Any
 from boxvet.errors import BoxvetError
 from boxvet.labeling.pools import images_left, state_counts, write_pool, write_pools
 from boxvet.labeling.push import push
-from boxvet.labeling.reviews import UNSENT_EDIT, Changes, record_tasks
+from boxvet.labeling.reviews import UNSENT_EDIT, Changes, identify, record_tasks
 from boxvet.labeling.studio.client import Studio
 from boxvet.labeling.studio.pictures import PictureUrls, serve_pool
-from boxvet.labeling.studio.projects import connect_for, ensure_prefill, find_project, last_project
+from boxvet.labeling.studio.projects import check_not_elsewhere, connect_for, ensure_prefill, find_project, last_project
 from boxvet.labeling.sync import refresh
 from boxvet.labeling.upkeep import remove_wasteful_tasks
 from boxvet.workspace import Workspace
 
+_ABSENT = (
+    "an answered image is not in the export and keeps its answer; to see deleted answers, "
+    "pull from the server or export with download_all_tasks=true"
+)
 _MOST_EXPORT_BYTES = 2 * 10**9
 
 
@@ -27,7 +31,7 @@ class Pulled(Changes):
     """Each pool's count of images by state, after the pull."""
     unfinished: list[str] = field(default_factory=list)
     without_project: list[str] = field(default_factory=list)
-    """Pools that await answers but have no project on this server. `prelabel` makes it."""
+    """Pools that await answers but have no project on this server."""
 
 
 def pull(workspace: Workspace, pools: list[str], everything: bool = False) -> Pulled:
@@ -53,6 +57,7 @@ def _pull_pool(workspace: Workspace, studio: Studio, pool: str, pulled: Pulled, 
         try:
             project = find_project(workspace, studio, pool)
             if project is None:
+                check_not_elsewhere(workspace, studio, pool)
                 return False
             was_open = bool(images_left(workspace, pool))
             refresh(project, pulled, everything)
@@ -89,6 +94,11 @@ def pull_export(workspace: Workspace, pools: list[str], export: Path) -> Pulled:
             f"No task in {export} is about an image of {', '.join(pools) or 'this workspace'}. "
             "Export the project that `boxvet prelabel` made."
         )
+    exported = {identity[:2] for task in wanted if (identity := identify(workspace, task))}
+    for pool in {pool for pool, _ in exported}:
+        answered = workspace.db.execute("SELECT pool, image FROM members WHERE pool = ? AND answer IS NOT NULL", [pool])
+        if absent := sum(tuple(member) not in exported for member in answered):
+            pulled.warnings[_ABSENT] += absent
     write_pools(workspace, pools)
     _sum_up(workspace, pools, pulled)
     return pulled

@@ -117,6 +117,10 @@ def _new_events(
         if not outdated and name not in annotations and last["verdict"] not in (_WITHDRAWN, _RESTORED):
             events.append(place | _mark(_WITHDRAWN, version) | {"answer": name})
             changes.withdrawn += 1
+        elif live and name in annotations and last["verdict"] == _WITHDRAWN:
+            # The server was restored from a backup.
+            events.append(place | _mark(_RESTORED, version) | {"answer": name})
+            changes.answers += 1
     return events
 
 
@@ -185,20 +189,30 @@ def _history(workspace: Workspace, pool: str, image: str) -> list[sqlite3.Row]:
 
 
 def _live_answers(history: list[sqlite3.Row]) -> list[Answer]:
+    first: dict[tuple[str, str], int] = {}
     latest, withdrawn = {}, {}
     for event in history:
         name = (event["task"], event["answer"])
         withdrawn[name] = event["verdict"] == _WITHDRAWN
         if event["verdict"] not in (_WITHDRAWN, _RESTORED):
-            latest[name] = Answer(
-                event["id"], event["verdict"], json.loads(event["regions"] or "null"), event["reason"]
-            )
-    return [answer for name, answer in latest.items() if not withdrawn[name]]
+            first[name], latest[name] = first.get(name, event["id"]), event
+    return [
+        Answer(
+            last["round"],
+            first[name],
+            last["id"],
+            last["verdict"],
+            json.loads(last["regions"] or "null"),
+            last["reason"],
+        )
+        for name, last in latest.items()
+        if not withdrawn[name]
+    ]
 
 
 def settle(workspace: Workspace, pool: str, image: str) -> None:
     """Work out an image's state, and queue it again if its answers conflict or are suspect."""
-    query = "SELECT cause, after_event FROM requests WHERE pool = ? AND image = ? ORDER BY round"
+    query = "SELECT round, cause, after_event FROM requests WHERE pool = ? AND image = ? ORDER BY round"
     requests = [Request(*row) for row in workspace.db.execute(query, [pool, image])]
     answers = _live_answers(_history(workspace, pool, image))
     outcome = resolve(requests, answers, workspace.config.review.agreement_iou)

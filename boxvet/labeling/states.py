@@ -27,6 +27,7 @@ SECOND_REVIEW = "second review"
 
 @dataclass(frozen=True)
 class Request:
+    round: int
     cause: str
     after_event: int
 
@@ -35,6 +36,8 @@ class Request:
 class Answer:
     """The latest version of an answer that has not been deleted."""
 
+    round: int
+    first_event: int
     event: int
     verdict: str
     regions: Regions | None = None
@@ -50,10 +53,20 @@ class Outcome:
 
 
 def resolve(requests: Sequence[Request], answers: Sequence[Answer], agreement_iou: float) -> Outcome:
-    """Usable answers given since the image was last queued overrule all earlier ones."""
+    """Usable answers given since the image was last queued overrule all earlier ones.
+
+    Editing an earlier answer is no new opinion, so it decides nothing. Made after a decision, it can contest it.
+    """
     *earlier_requests, request = requests
-    since = [answer for answer in answers if answer.event > request.after_event]
+    since = [
+        answer
+        for answer in answers
+        if answer.first_event > request.after_event and (answer.verdict in DECIDED or answer.round == request.round)
+    ]
+    before = [answer for answer in answers if answer.first_event <= request.after_event]
     if usable := [answer for answer in since if answer.verdict in DECIDED]:
+        decided_at = min(answer.first_event for answer in usable)
+        usable += [answer for answer in before if answer.event > decided_at and answer.verdict in DECIDED]
         # Of agreeing answers, one that a person tightened is worth more than one waved through.
         best = max(usable, key=lambda answer: (answer.verdict == "corrected", answer.event))
         if all(agree(best, other, agreement_iou) for other in usable if other is not best):
@@ -62,11 +75,10 @@ def resolve(requests: Sequence[Request], answers: Sequence[Answer], agreement_io
     if suspect := [answer for answer in since if answer.verdict == "suspect"]:
         return Outcome("suspect", max(suspect, key=lambda answer: answer.event), ask_again=True)
 
-    before = [answer for answer in answers if answer.event <= request.after_event]
     if since:
         # Only skipped: the last decision stands, and with none the image is left out.
         for asked in reversed(earlier_requests):
-            if any(answer.event > asked.after_event and answer.verdict in DECIDED for answer in before):
+            if any(answer.first_event > asked.after_event and answer.verdict in DECIDED for answer in before):
                 decision = resolve([asked], before, agreement_iou)
                 return decision if decision.state in DECIDED else Outcome("skipped")
         return Outcome("skipped")

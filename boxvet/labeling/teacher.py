@@ -1,5 +1,6 @@
 """The teacher: the detector whose boxes annotators start from."""
 
+import itertools
 import json
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
@@ -41,7 +42,9 @@ def train_teacher(
     start = resolve_init(workspace, settings.init, settings.model, from_settings=init is None)
     splits = {split: workspace.real_images(split) for split in ("train", "val")}
     with workspace.lock("teacher"):
-        folder = workspace.root / "teachers" / f"training-{_next_id(workspace)}"
+        # Never an earlier attempt's folder, whose checkpoint may be what this one starts from.
+        folders = (workspace.root / "teachers" / f"training-{number}" for number in itertools.count(1))
+        folder = next(folder for folder in folders if not folder.exists())
         note(f"Training the teacher on {len(splits['train'])} images; the log is {folder / 'log.txt'}")
         trained = train_detector(workspace, folder, splits, start, settings, 0, "Teacher")
         origin = f"trained from {Path(settings.init).name} for {trained.conditions['epochs']} epochs"

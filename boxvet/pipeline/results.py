@@ -44,14 +44,16 @@ def _row(workspace: Workspace, run: sqlite3.Row) -> Row:
     }
 
 
-def write_results(workspace: Workspace) -> None:
+def write_results(workspace: Workspace) -> list[Row]:
+    """Returns the rows that are current."""
     with workspace.lock("results"):
         current, outdated = _split_results(workspace)
         if not current and not outdated:
-            return
+            return []
         columns = list((current or outdated)[0])
         write_csv(workspace.root / RESULTS_FILE, columns, [list(row.values()) for row in current])
         if outdated:
             write_csv(workspace.root / OUTDATED_FILE, columns, [list(row.values()) for row in outdated])
         else:
             (workspace.root / OUTDATED_FILE).unlink(missing_ok=True)
+        return current

@@ -7,7 +7,7 @@ from boxvet.labeling.pools import write_pools
 from boxvet.labeling.push import tasks_to_send
 from boxvet.labeling.statistics import pool_status
 from boxvet.pipeline.mixes import outdated_mixes
-from boxvet.pipeline.results import RESULTS_FILE, Row, results, write_results
+from boxvet.pipeline.results import Row, write_results
 from boxvet.workspace import SPLITS, Workspace
 from boxvet.workspace.findings import count_findings
 
@@ -16,15 +16,13 @@ def status(workspace: Workspace) -> dict[str, Any]:
     """What `boxvet status --json` prints. Pool folders and the results table are rebuilt if they are gone."""
     pool_folders = workspace.root / "pools"
     write_pools(workspace, [p for p in workspace.pools() if not (pool_folders / p / "manifest.csv").exists()])
-    if not (workspace.root / RESULTS_FILE).exists():
-        write_results(workspace)
 
     real = {split: workspace.real_images(split) for split in SPLITS}
     teacher = workspace.db.execute(
         "SELECT id, origin, imgsz, val_map, val_map50 FROM teachers ORDER BY id DESC LIMIT 1"
     ).fetchone()
     pools = {pool: pool_status(workspace, pool) for pool in workspace.pools()}
-    current = results(workspace)
+    current = write_results(workspace)
     return {
         "workspace": str(workspace.root),
         "dataset": workspace.dataset_name,

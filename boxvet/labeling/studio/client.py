@@ -191,8 +191,14 @@ def external_server(workspace: Workspace) -> tuple[str, str] | None:
         )
     if not token.isascii() or not token.isprintable() or " " in token:
         raise BoxvetError("LABEL_STUDIO_API_KEY must be the token alone, with no spaces or other words.")
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+    try:
+        parts = urlsplit(url)
+        valid = (
+            parts.scheme in ("http", "https") and httpx.URL(url).host and parts.port != 0 and "@" not in parts.netloc
+        )
+    except (ValueError, httpx.InvalidURL):
+        valid = False
+    if not valid:
         raise BoxvetError("LABEL_STUDIO_URL must look like https://host or http://host:8080, with no password.")
     # People paste the address of the page that they have open.
     return f"{parts.scheme}://{parts.netloc}{parts.path.partition('/projects')[0].rstrip('/')}", token

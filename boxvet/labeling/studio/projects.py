@@ -6,8 +6,10 @@ from typing import Any
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError
+from boxvet.labeling.pools import images_left
 from boxvet.labeling.studio.client import EMBEDDED, Json, NotFound, Studio, connect, external_server
 from boxvet.labeling.studio.editor import INSTRUCTIONS, MODEL_VERSION, label_config
+from boxvet.labeling.studio.server import EmbeddedServer, is_up
 from boxvet.workspace import Workspace
 
 _PROJECTS_PER_PAGE = 100
@@ -44,11 +46,25 @@ def connect_for(workspace: Workspace, pools: list[str], move: bool = False) -> S
     if not move and not external_server(workspace):
         for pool in pools:
             if (last := last_project(workspace, pool)) and last[0] != EMBEDDED:
-                raise BoxvetError(
-                    f"The pool {pool} is being audited at {last[0]}. Set LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY "
-                    f"for that server or, if it is gone, run `boxvet prelabel --pool {pool} --move`."
-                )
+                raise _elsewhere(pool, last[0])
     return connect(workspace)
+
+
+def check_not_elsewhere(workspace: Workspace, studio: Studio, pool: str) -> None:
+    """Nor must a variable that names the wrong server, while the pool's own is still there."""
+    last = last_project(workspace, pool)
+    if last is None or last[0] == studio.name or not images_left(workspace, pool):
+        return
+    if EmbeddedServer(workspace).credentials_file.exists() if last[0] == EMBEDDED else is_up(last[0]):
+        raise _elsewhere(pool, last[0])
+
+
+def _elsewhere(pool: str, server: str) -> BoxvetError:
+    place, change = ("on the embedded server", "Unset") if server == EMBEDDED else (f"at {server}", "Set")
+    return BoxvetError(
+        f"The pool {pool} is being audited {place}. {change} LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY to use that "
+        f"server or, to leave it and its unpulled answers behind, run `boxvet prelabel --pool {pool} --move`."
+    )
 
 
 def find_project(workspace: Workspace, studio: Studio, pool: str) -> Project | None:

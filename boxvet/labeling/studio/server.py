@@ -60,6 +60,14 @@ class _Launch:
     port: int
 
 
+def is_up(url: str) -> bool:
+    try:
+        # No secret is sent, and nothing is read but the status.
+        return httpx.get(f"{url}/health", trust_env=False, verify=False, timeout=5).is_success
+    except httpx.TransportError:
+        return False
+
+
 class EmbeddedServer:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -194,14 +202,12 @@ class EmbeddedServer:
 
     def _wait_until_ready(self, url: str) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        with httpx.Client(trust_env=False, verify=False, timeout=10) as http:  # Plain HTTP needs no certificates.
-            while time.monotonic() < deadline:
-                if not self.is_running():
-                    raise StudioUnavailable(f"Label Studio stopped while starting. Its log is {self._log}")
-                with suppress(httpx.TransportError):
-                    if http.get(f"{url}/health").is_success:
-                        return
-                time.sleep(0.2)
+        while time.monotonic() < deadline:
+            if not self.is_running():
+                raise StudioUnavailable(f"Label Studio stopped while starting. Its log is {self._log}")
+            if is_up(url):
+                return
+            time.sleep(0.2)
         raise StudioUnavailable(
             f"Label Studio does not answer at {url}. Run `boxvet studio down` and try again. Its log is {self._log}"
         )

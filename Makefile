@@ -35,6 +35,8 @@ browser: .venv/installed-dev
 		|| $(BIN)/playwright install chromium
 
 bench: install
+	$(BIN)/python -m pip install --editable '.[bench]'
+	$(BIN)/python benchmarks/bench_reading.py
 	$(BIN)/python benchmarks/bench_prelabel.py
 	$(BIN)/python benchmarks/bench_training.py
 	$(BIN)/python benchmarks/bench_pull.py

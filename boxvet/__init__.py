@@ -14,11 +14,17 @@ if TYPE_CHECKING:
     from boxvet.labeling.studio.access import studio_up as studio_up
     from boxvet.labeling.teacher import adopt_teacher as adopt_teacher
     from boxvet.labeling.teacher import train_teacher as train_teacher
+    from boxvet.pipeline.add import add as add
     from boxvet.pipeline.audit import pull_reviewed as pull_reviewed
     from boxvet.pipeline.audit import requeue as requeue
     from boxvet.pipeline.audit import restore as restore
     from boxvet.pipeline.audit import watch as watch
+    from boxvet.pipeline.curation import Curation as Curation
     from boxvet.pipeline.demo import demo as demo
+    from boxvet.pipeline.export import export as export
+    from boxvet.pipeline.first_look import first_look as first_look
+    from boxvet.pipeline.generate import generate as generate
+    from boxvet.pipeline.generators.diffusion import Diffusion as Diffusion
     from boxvet.pipeline.init import init as init
     from boxvet.pipeline.mixes import mix as mix
     from boxvet.pipeline.results import results as results
@@ -28,9 +34,15 @@ if TYPE_CHECKING:
 
 _MODULE_OF = {
     "BoxvetError": "errors",
+    "Curation": "pipeline.curation",
+    "Diffusion": "pipeline.generators.diffusion",
     "Workspace": "workspace",
+    "add": "pipeline.add",
     "adopt_teacher": "labeling.teacher",
     "demo": "pipeline.demo",
+    "export": "pipeline.export",
+    "first_look": "pipeline.first_look",
+    "generate": "pipeline.generate",
     "init": "pipeline.init",
     "mix": "pipeline.mixes",
     "prelabel": "labeling.prelabel",

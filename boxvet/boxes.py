@@ -1,6 +1,6 @@
 """The one box type. Other coordinate conventions exist only where files and servers are read or written."""
 
-from collections import Counter
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +12,8 @@ Integers = NDArray[np.int64]
 
 DECIMALS = 6
 """Corners are kept to a millionth of the image."""
+_STEPS = 10**DECIMALS
+_CLIPPED, _NO_AREA, _REPEATED = "box clipped to the image", "box of no area dropped", "repeated box merged"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,13 @@ class Boxes:
     @classmethod
     def from_rows(cls, rows: Iterable[Sequence[float]] = ()) -> "Boxes":
         """From rows of class, left, top, right, bottom and, optionally, score."""
-        table = np.array([(*row, 1.0)[:6] for row in rows], dtype=np.float64).reshape(-1, 6)
+        return cls._from_table([(*row, 1.0)[:6] for row in rows])
+
+    @classmethod
+    def _from_table(cls, rows: Sequence[Sequence[float]]) -> "Boxes":
+        if not rows:
+            return _NO_BOXES
+        table = np.array(rows, dtype=np.float64)
         return cls(table[:, 1:5], table[:, 0].astype(np.int64), table[:, 5])
 
     def to_rows(self) -> list[list[float]]:
@@ -56,26 +64,49 @@ class Boxes:
     def has_area(self) -> NDArray[np.bool_]:
         return np.asarray((self.xyxy[:, 2:] > self.xyxy[:, :2]).all(axis=1))
 
-    def tidied(self) -> tuple["Boxes", Counter[str]]:
-        """Clip to the image, drop boxes of no area and merge repeats; count each kind of repair."""
-        clipped = self.clipped()
-        solid = clipped[clipped.has_area()]
-        _, first = np.unique(np.column_stack([solid.classes, solid.xyxy]), axis=0, return_index=True)
-        # Rounding in the tool that wrote a file puts edge boxes a hair outside; that is no repair.
-        overhanging = (np.abs(clipped.xyxy - self.xyxy) > 1e-4).any(axis=1)
-        repairs = Counter(
-            {
-                "box clipped to the image": int(overhanging.sum()),
-                "box of no area dropped": len(self) - len(solid),
-                "repeated box merged": len(solid) - len(first),
-            }
-        )
-        return solid[np.sort(first)], +repairs
+    @classmethod
+    def tidy(
+        cls, rows: Iterable[Sequence[float]], width: float = 1, height: float = 1
+    ) -> tuple["Boxes", dict[str, int]]:
+        """Clip rows to an image of that size, drop those of no area and merge repeats; count each kind of repair.
+
+        In plain Python, which beats NumPy on the few boxes of one image.
+        """
+        kept: dict[tuple[float, ...], None] = {}
+        repairs: dict[str, int] = {}
+        for class_id, left, top, right, bottom, *_ in rows:
+            left, top, right, bottom = left / width, top / height, right / width, bottom / height
+            if left < 0 or top < 0 or right > 1 or bottom > 1:
+                # Rounding in the tool that wrote a file puts edge boxes a hair outside; that is no repair.
+                if max(-left, -top, right - 1, bottom - 1) > 1e-4:
+                    repairs[_CLIPPED] = repairs.get(_CLIPPED, 0) + 1
+                left, top, right, bottom = (min(max(side, 0.0), 1.0) for side in (left, top, right, bottom))
+            row = (class_id, *(round(side * _STEPS) / _STEPS for side in (left, top, right, bottom)), 1.0)
+            fault = _NO_AREA if row[3] <= row[1] or row[4] <= row[2] else _REPEATED if row in kept else None
+            if fault:
+                repairs[fault] = repairs.get(fault, 0) + 1
+            else:
+                kept[row] = None
+        return cls._from_table(list(kept)), repairs
 
     def remapped(self, new_class_of: Sequence[int]) -> "Boxes":
         """Give class `i` the id `new_class_of[i]`, dropping its boxes where that is -1."""
         classes = np.asarray(new_class_of, dtype=np.int64)[self.classes]
         return Boxes(self.xyxy, classes, self.scores)[classes >= 0]
+
+
+_NO_BOXES = Boxes(np.empty((0, 4)), np.empty(0, np.int64), np.empty(0))
+
+
+def turned(
+    left: float, top: float, right: float, bottom: float, degrees: float, pivot_x: float, pivot_y: float
+) -> tuple[float, float, float, float]:
+    """The box around a rectangle that is turned clockwise about a point. Both axes must have the same unit."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    offsets = [(x - pivot_x, y - pivot_y) for x in (left, right) for y in (top, bottom)]
+    xs = [pivot_x + across * cos - down * sin for across, down in offsets]
+    ys = [pivot_y + across * sin + down * cos for across, down in offsets]
+    return min(xs), min(ys), max(xs), max(ys)
 
 
 def intersection_areas(first: Floats, second: Floats) -> Floats:

@@ -35,12 +35,19 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
 
 
-def write_file(path: Path, content: bytes | str, mode: int = 0o644) -> None:
-    with (
-        replacing(path) as temporary,
-        open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file,
-    ):
-        file.write(content.encode() if isinstance(content, str) else content)
+def write_file(path: Path | str, content: bytes | str, mode: int = 0o644) -> None:
+    """Like `replacing`, but with few enough system calls to be used for every image."""
+    folder = os.path.dirname(path) or "."
+    temporary = f"{folder}/.{secrets.token_hex(6)}.partial"
+    if not os.path.isdir(folder):
+        os.makedirs(folder, exist_ok=True)
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+        os.replace(temporary, path)
+    except BaseException:
+        Path(temporary).unlink(missing_ok=True)
+        raise
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -83,9 +90,9 @@ def prune(folder: Path, wanted: Mapping[str, object]) -> set[str]:
     return present & wanted.keys()
 
 
-def find_images(folder: Path, skip: Iterable[Path] = ()) -> list[Path]:
-    """Every image below `folder`, sorted. Hidden files and folders are not images."""
-    found: list[Path] = []
+def walk(folder: Path, skip: Iterable[Path] = ()) -> list[str]:
+    """Every file below `folder` that is not hidden, sorted. As text, since paths are slow by the thousand."""
+    found: list[str] = []
     visited = {os.path.realpath(path) for path in skip} - {os.path.realpath(folder)}
     for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
         real_parent = os.path.realpath(parent)
@@ -94,18 +101,17 @@ def find_images(folder: Path, skip: Iterable[Path] = ()) -> list[Path]:
             continue
         visited.add(real_parent)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths = (Path(parent, name) for name in names if not name.startswith("."))
-        found.extend(path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES)
-    return sorted(found, key=str)
+        found += [f"{parent}{os.sep}{name}" for name in names if not name.startswith(".")]
+    return sorted(found)
 
 
 def _raise(error: OSError) -> None:
     raise error
 
 
-def display_path(path: Path, base: Path) -> str:
-    """`path` relative to `base`, as text that can be stored whatever bytes the name holds."""
-    return os.fsencode(Path(os.path.relpath(path, base)).as_posix()).decode(errors="backslashreplace")
+def printable(path: str) -> str:
+    """A path as text that can be stored, whatever bytes its names hold."""
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
 
 
 def file_digest(path: Path) -> str:

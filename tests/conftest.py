@@ -27,6 +27,7 @@ def offline(tmp_path_factory):
         for name in ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY", "BOXVET_WORKSPACE"):
             patch.delenv(name, raising=False)
         patch.setenv("YOLO_CONFIG_DIR", str(config.parent))
+        patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("YOLO_OFFLINE", "1")
         patch.setenv("YOLO_AUTOINSTALL", "false")
         yield

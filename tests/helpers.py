@@ -11,7 +11,7 @@ from PIL import Image
 from boxvet.boxes import Boxes
 from boxvet.cli import main
 from boxvet.formats.yolo_labels import format_labels
-from boxvet.labeling.pools import take_in
+from boxvet.labeling.intake import take_in
 from boxvet.labeling.regions import as_regions
 from boxvet.labeling.reviews import add_request
 from boxvet.labeling.studio.projects import last_project

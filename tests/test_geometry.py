@@ -20,7 +20,7 @@ corner = st.floats(-0.2, 1.2)
 rough_boxes = st.lists(st.tuples(st.integers(0, 2), corner, corner, corner, corner), max_size=8).map(Boxes.from_rows)
 span = st.lists(st.integers(0, 10**6), min_size=2, max_size=2, unique=True).map(sorted)
 row = st.tuples(st.integers(0, 2), span, span).map(lambda r: [r[0], *(r[i][j] / 1e6 for j in (0, 1) for i in (1, 2))])
-boxes = st.lists(row, min_size=1, max_size=8).map(lambda rows: Boxes.from_rows(rows).tidied()[0])
+boxes = st.lists(row, min_size=1, max_size=8).map(lambda rows: Boxes.tidy(rows)[0])
 side = st.integers(10, 5000)
 
 
@@ -30,9 +30,9 @@ def ask(regions, width=100, height=100):
 
 @given(rough_boxes)
 def test_tidying_leaves_nothing_to_tidy(rough):
-    tidy, _ = rough.tidied()
+    tidy, _ = Boxes.tidy(rough.to_rows())
     assert ((tidy.xyxy >= 0) & (tidy.xyxy <= 1)).all() and tidy.has_area().all()
-    again, repairs = tidy.tidied()
+    again, repairs = Boxes.tidy(tidy.to_rows())
     assert again.to_rows() == tidy.to_rows() and not repairs
 
 
@@ -41,7 +41,7 @@ def test_label_text_is_lossless(original):
     text = format_labels(original)
     assert boxes_of(text).to_rows() == original.to_rows()
     parsed, problems, _ = parse_labels(text, 3)
-    assert not problems and parsed.tidied()[0].to_rows() == original.to_rows()
+    assert not problems and Boxes.tidy(parsed)[0].to_rows() == original.to_rows()
 
 
 @given(boxes, boxes)

@@ -5,10 +5,11 @@ import shutil
 import pytest
 import yaml
 from helpers import cli, noise, read_csv, small_dataset
+from test_formats import read
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.formats.yolo import read_yolo, write_description
+from boxvet.formats.yolo import write_description
 
 NAMES = "names: [vehicle, building, aircraft]\n"
 CLEAN = "0 0.5 0.5 0.2 0.4\n1 0.25 0.25 0.001 0.1\n"
@@ -82,7 +83,7 @@ def test_class_names_keep_their_spelling(tmp_path):
 def test_label_files_as_people_save_them(content, tmp_path):
     dataset = small_dataset(tmp_path / "set", label=CLEAN)
     (dataset / "train" / "labels" / "0.txt").write_bytes(content)
-    odd, clean = read_yolo(dataset).samples[:2]
+    odd, clean = read(dataset).samples[:2]
     assert odd.boxes.to_rows() == clean.boxes.to_rows()
 
 
@@ -174,14 +175,14 @@ def test_a_refusal_leaves_nothing(description, options, message, tmp_path):
 def test_a_path_that_fits_two_folders_is_refused(tmp_path):
     small_dataset(tmp_path)
     with pytest.raises(BoxvetError, match="could mean"):
-        read_yolo(small_dataset(tmp_path / "set", "train: ../train/images\n" + NAMES))
+        read(small_dataset(tmp_path / "set", "train: ../train/images\n" + NAMES))
 
 
 def test_no_labels_at_all(tmp_path):
     dataset = small_dataset(tmp_path / "set")
     shutil.rmtree(dataset / "train" / "labels")
     with pytest.raises(BoxvetError, match=r"train/labels/0\.txt"):
-        read_yolo(dataset)
+        read(dataset)
 
 
 def test_init_takes_over_nothing(workspace, tmp_path):
@@ -190,15 +191,3 @@ def test_init_takes_over_nothing(workspace, tmp_path):
     (tmp_path / "mine" / "runs").mkdir(parents=True)
     with pytest.raises(BoxvetError, match="has runs"):
         boxvet.init(tmp_path / "real", tmp_path / "mine")
-
-
-def test_thermal_dogs_and_people(public_data, tmp_path):
-    real = boxvet.status(boxvet.init(public_data / "thermal-dogs-people", tmp_path))["real"]
-    assert [split["images"] for split in real.values()] == [142, 41, 20]
-    assert sum(split["boxes"] for split in real.values()) == 257
-
-
-def test_traffic_signs_has_55_copies_of_which_23_cross_splits(public_data, tmp_path):
-    status = boxvet.status(boxvet.init(public_data / "traffic-signs", tmp_path))
-    assert sum(split["images"] for split in status["real"].values()) == 1500 - 55
-    assert sum(count for what, count in status["findings"].items() if what.startswith("copy")) == 23

@@ -12,7 +12,8 @@ from PIL import Image
 import boxvet
 from boxvet import BoxvetError
 from boxvet.files import file_digest
-from boxvet.labeling.pools import check_pool_name, take_in, write_pools
+from boxvet.labeling.intake import check_pool_name, take_in
+from boxvet.labeling.pools import write_pools
 from boxvet.workspace.pictures import UnreadablePicture, upright_rgb
 
 
@@ -105,7 +106,7 @@ def test_a_folder_with_no_usable_image_makes_no_pool(workspace, tmp_path):
     with pytest.raises(BoxvetError, match="holds no image"):
         take_in(workspace, tmp_path / "generated", "gen")
     (tmp_path / "generated" / "a.png").touch()
-    with pytest.raises(BoxvetError, match="can be read"):
+    with pytest.raises(BoxvetError, match="can be used"):
         take_in(workspace, tmp_path / "generated", "gen")
     assert boxvet.status(workspace)["pools"] == {}
 

@@ -2,7 +2,7 @@
 
 import click
 
-from boxvet.cli import audit, setup, studio, training
+from boxvet.cli import audit, data, setup, studio, training
 from boxvet.cli.options import Group
 
 
@@ -14,14 +14,17 @@ def main() -> None:
 
 for command in (
     setup.demo,
-    setup.init,
+    data.init,
     setup.teacher,
+    data.generate,
     audit.prelabel,
+    data.add,
     studio.studio,
     audit.pull_reviewed,
     audit.requeue,
     audit.restore,
     audit.status,
+    data.export,
     training.mix,
     training.train,
 ):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 def prelabel(images: Path | None, pool: str, conf: float | None, imgsz: int | None, no_push: bool, move: bool) -> None:
     """Take images in, propose boxes, and push them to Label Studio.
 
+    IMAGES is a folder, a zip or a .npz batch.
     Run it again at any time: it adds only what is missing.
 
     Example: boxvet prelabel samples/dit --pool dit
@@ -34,11 +35,8 @@ def prelabel(images: Path | None, pool: str, conf: float | None, imgsz: int | No
         f"{pool}: {done.new_images} new images, {done.proposed} pre-labelled, {done.pushed} tasks pushed; "
         f"{done.awaiting_review} await review."
     )
-    printing.print_findings(done.left_out)
-    if done.link:
-        click.echo(f"Review them at {done.link}")
-    if done.login:
-        printing.print_login(done.login)
+    printing.print_findings(done.findings)
+    printing.print_link(done)
     printing.print_next(boxvet.status(workspace))
 
 

@@ -9,8 +9,10 @@ import click
 import boxvet
 
 if TYPE_CHECKING:
+    from boxvet.labeling.prelabel import Prelabelled
     from boxvet.labeling.pull import Pulled
     from boxvet.labeling.studio.server import Login
+    from boxvet.pipeline.add import Added
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -43,6 +45,43 @@ def print_real(status: Mapping[str, Any]) -> None:
     splits = (f"{split} {size['images']} images, {size['boxes']} boxes" for split, size in status["real"].items())
     click.echo(f"Real data: {'; '.join(splits)}")
     print_findings(status["findings"])
+
+
+def print_first_look(status: Mapping[str, Any], look: Mapping[str, Any]) -> None:
+    sizes = [[kind, *(split[kind] for split in status["real"].values())] for kind in ("images", "boxes")]
+    balance = [[f"  {name}", *counts.values()] for name, counts in look["balance"].items()]
+    click.echo()
+    table(["", *status["real"]], sizes + balance)
+    regime = look["regime"]
+    overlap = "no image has two boxes" if regime["mean_iou"] is None else f"{regime['mean_iou']:.3f}"
+    click.echo(
+        f"\nTraining split: {regime['boxes_per_image']:.2f} boxes an image; {regime['small_share']:.0%} are small "
+        f"(under 1% of the image); mean area {regime['mean_area']:.1%}; mean IoU within an image: {overlap}."
+    )
+    if status["findings"]:
+        click.echo("\nRepaired, left out or worth knowing; each is listed in findings.csv:")
+        for what, count in status["findings"].items():
+            click.echo(f"{count:>7}  {what}")
+    click.echo(f"\nCheck the boxes in {look['contact_sheet']}")
+    if look["near_duplicates"]:
+        click.echo(
+            f"Near-duplicates across splits flatter the scores. See {look['near_duplicates']}\n"
+            "To keep them together, make the workspace again with --resplit."
+        )
+
+
+def print_added(added: "Added") -> None:
+    click.echo(f"{added.pool}: {added.new_images} new images; it now has {counted(added.states)}.")
+    print_findings(added.findings)
+    if added.pushed:
+        print_link(added.pushed)
+
+
+def print_link(done: "Prelabelled") -> None:
+    if done.link:
+        click.echo(f"Review them at {done.link}")
+    if done.login:
+        print_login(done.login)
 
 
 def print_teacher(origin: str, val_map: float, val_map50: float) -> None:
@@ -79,7 +118,7 @@ def _print_pool(name: str, pool: Mapping[str, Any]) -> None:
         outlook = f"about {_duration(pool['seconds_left'])} of review left"
     click.echo(f"Pool {name}: {done} of {pool['images']} images done, {pool['usable']} usable; {outlook}")
     click.echo(f"States: {counted(pool['states'])}")
-    print_findings(pool["left_out"])
+    print_findings(pool["findings"])
     if pool["correction_rate"] is not None:
         pace = "" if pool["seconds_per_image"] is None else f", {pool['seconds_per_image']:.1f} s an image"
         people = ", ".join(f"{who} ({count})" for who, count in pool["annotators"].items())

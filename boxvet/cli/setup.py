@@ -1,4 +1,4 @@
-"""demo, init and teacher."""
+"""demo and teacher."""
 
 import signal
 import sys
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command(cls=Command)
-@click.option("--data", type=click.Path(path_type=Path), metavar="DATASET", help="A YOLO dataset. Default: toy scenes.")
+@click.option("--data", type=click.Path(path_type=Path), metavar="DATASET", help="Your dataset. Default: toy scenes.")
 @click.option("--epochs", type=click.IntRange(min=1), help="Epochs for each of the three detectors.")
 def demo(data: Path | None, epochs: int | None) -> None:
     """Run the whole loop, small, in a new folder boxvet-demo.
@@ -44,21 +44,6 @@ def _let_user_review(access: "StudioAccess", count: int) -> None:
         default="",
         show_default=False,
     )
-
-
-@click.command(cls=Command)
-@click.argument("dataset", type=click.Path(path_type=Path))
-@click.option("--merge", multiple=True, metavar="A,B=C", help="Join classes A and B as C; *=C joins all. Repeatable.")
-@click.option("--keep", multiple=True, metavar="NAMES", help="Keep only these classes, after merging.")
-def init(dataset: Path, merge: tuple[str, ...], keep: tuple[str, ...]) -> None:
-    """Make a workspace from a real YOLO dataset: its folder or its data.yaml.
-
-    Example: boxvet -w study init datasets/street --merge person,rider=person --keep person
-    """
-    status = boxvet.status(boxvet.init(dataset, named_workspace() or ".", merge=merge, keep=keep))
-    click.echo(f"Made the workspace {status['workspace']}")
-    printing.print_real(status)
-    printing.print_next(status)
 
 
 @click.command(cls=Command)

@@ -1,18 +1,32 @@
-"""What every reader returns."""
+"""What every reader returns, and the few rules that all of them share."""
 
-from dataclasses import dataclass
+import math
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from boxvet.boxes import Boxes
 
+Row = tuple[int, float, float, float, float]
+"""Class, left, top, right, bottom."""
 
-class Sample(NamedTuple):
-    path: Path
-    source: str
-    """The path relative to the dataset, for messages and lists."""
-    split: str
-    boxes: Boxes
+ANY_CLASS = -1
+"""The class of a crowd region that may hold objects of every class."""
+
+ENCLOSED = "polygon or turned shape became its enclosing box"
+
+_SPLIT_WORDS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
 
 
 class Finding(NamedTuple):
@@ -21,9 +35,127 @@ class Finding(NamedTuple):
     detail: str = ""
 
 
+@dataclass(slots=True)
+class Entry:
+    """One image, with its boxes as the file gives them."""
+
+    path: str
+    source: str
+    """The path relative to the dataset, for messages and lists."""
+    split: str
+    rows: list[Row] = field(default_factory=list)
+    crowds: list[Row] = field(default_factory=list)
+    """Regions that are never taught, and in which a detection counts neither way."""
+    declared_size: tuple[float, float] | None = None
+    has_labels: bool = True
+
+
+@dataclass
+class Annotations:
+    """A dataset as read, before any image is opened."""
+
+    format: str
+    in_pixels: bool
+    """Else the coordinates are shares of the image."""
+    classes: list[str] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Each names a file and a place in it. A dataset that has any is refused."""
+    _class_ids: dict[str, int] = field(default_factory=dict)
+
+    def class_id(self, name: object) -> int:
+        """The id of a class, which is added if it is new."""
+        text = " ".join(str(name).split())
+        if text not in self._class_ids:
+            if not text or name is None:
+                raise ValueError("a class has no name")
+            self._class_ids[text] = len(self.classes)
+            self.classes.append(text)
+        return self._class_ids[text]
+
+    def sort_classes(self) -> None:
+        """For formats that list no classes, so that the ids do not depend on which file is read first."""
+        ordered = sorted(self.classes)
+        ids = {name: index for index, name in enumerate(ordered)}
+        new_id = [ids[name] for name in self.classes]
+        self.classes, self._class_ids = ordered, ids
+        for entry in self.entries:
+            entry.rows = [(new_id[c], left, top, right, bottom) for c, left, top, right, bottom in entry.rows]
+            entry.crowds = [(new_id[c], left, top, right, bottom) for c, left, top, right, bottom in entry.crowds]
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One image, with its boxes in boxvet's terms."""
+
+    path: str
+    source: str
+    split: str
+    boxes: Boxes
+    crowds: Boxes = field(default_factory=Boxes.from_rows)
+    size: tuple[int, int] | None = None
+    """The upright width and height, if they had to be read."""
+    has_labels: bool = True
+
+
 @dataclass
 class Dataset:
     name: str
+    format: str
     classes: list[str]
     samples: list[Sample]
     findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class Exported:
+    """One image on its way to a writer."""
+
+    stored: Path
+    stem: str
+    width: int
+    height: int
+    boxes: Boxes
+    crowds: Boxes
+
+    @property
+    def name(self) -> str:
+        return self.stem + self.stored.suffix
+
+    def copy_to(self, folder: Path) -> None:
+        """A copy and not a link, since whoever gets it may edit it."""
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(self.stored, folder / self.name)
+
+    def pixel_rows(self) -> Iterator[tuple[bool, Row]]:
+        """Each box and crowd region in pixels, and whether it is a crowd."""
+        for is_crowd, boxes in enumerate((self.boxes, self.crowds)):
+            for class_id, left, top, right, bottom, _ in boxes.to_rows():
+                row = (int(class_id), left * self.width, top * self.height, right * self.width, bottom * self.height)
+                yield bool(is_crowd), row
+
+
+def split_named(*names: str) -> str:
+    """The split that the first telling name speaks of, as in instances_val2017.json; else "train"."""
+    for name in names:
+        for word in reversed(re.findall(r"[a-z]+", name.lower())):
+            if word in _SPLIT_WORDS:
+                return _SPLIT_WORDS[word]
+    return "train"
+
+
+def enclosing(class_id: int, points: Iterable[tuple[float, float]]) -> Row:
+    xs, ys = zip(*points, strict=True)
+    return class_id, min(xs), min(ys), max(xs), max(ys)
+
+
+def number(value: object) -> float:
+    """A finite number, whether the file has it as one or as text."""
+    try:
+        result = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise ValueError(f"{str(value)[:30]!r} is not a number" if value is not None else "a number is missing")
+    return result

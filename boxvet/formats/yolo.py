@@ -1,4 +1,4 @@
-"""YOLO datasets, as Roboflow and Ultralytics lay them out."""
+"""YOLO datasets, as Ultralytics, Roboflow and Darknet lay them out."""
 
 import os
 from collections import Counter
@@ -7,68 +7,84 @@ from pathlib import Path
 
 import yaml
 
-from boxvet.boxes import Boxes
-from boxvet.errors import BoxvetError, refuse_all
-from boxvet.files import display_path, mirror, prune, write_file
-from boxvet.formats.dataset import Dataset, Finding, Sample
-from boxvet.formats.yolo_labels import parse_labels
-from boxvet.formats.yolo_layout import class_names, find_description, read_description, split_images
+from boxvet.errors import BoxvetError
+from boxvet.files import mirror, prune, write_file
+from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Exported, Finding
+from boxvet.formats.documents import load_text
+from boxvet.formats.tree import Tree
+from boxvet.formats.yolo_labels import format_labels, parse_labels
+from boxvet.formats.yolo_layout import class_names, find_descriptions, read_description, split_images
 
-_MOST_LABEL_BYTES = 50_000_000
+find = find_descriptions
 
 
-def read_yolo(dataset: Path) -> Dataset:
-    """Read a folder or its YAML file. Every bad label line is refused at once."""
-    description_path = find_description(Path(os.path.abspath(dataset)))  # noqa: PTH100 (keeps a linked file's folder)
-    folder = description_path.parent.resolve()
-    description = read_description(description_path)
-    classes = class_names(description, description_path)
-    splits, findings = split_images(description, folder / description_path.name)
+def read(tree: Tree, files: list[Path]) -> Annotations:
+    description = read_description(files[0])
+    folder = files[0].parent
+    if not description.keys() & {"train", "val", "test"} and files[0].suffix.lower() not in (".yaml", ".yml"):
+        folder = tree.root  # A bare list of names may lie anywhere in the dataset.
+    annotations = Annotations("YOLO", in_pixels=False, classes=class_names(description, files[0]))
+    splits, annotations.findings = split_images(description, files[0], folder, tree)
+    elsewhere = _labels_by_image(tree) if tree.images_root else None
 
-    samples, problems = [], []
     for split, images in splits.items():
-        label_files = [next(filter(Path.is_file, _label_places(image)), None) for image in images]
-        if not any(label_files):
-            if split == "train":
-                looked = " and ".join(map(str, _label_places(images[0])))
-                raise BoxvetError(f"No training image has a label file. For {images[0]}, boxvet tried {looked}.")
-            findings.append(Finding(f"{split} split has no labels, so it is drawn anew", description_path.name))
-            continue
+        if elsewhere is None:
+            label_files = [next(filter(os.path.isfile, _label_places(image)), None) for image in images]
+        else:
+            label_files = [elsewhere.get(image) for image in images]
+        if split == "train" and not any(label_files):
+            looked = " and ".join(_label_places(images[0])) if elsewhere is None else f"its name in {tree.root}"
+            raise BoxvetError(f"No training image has a label file. For {images[0]}, boxvet tried {looked}.")
         users = Counter(label_files)
         for image, label_file in zip(images, label_files, strict=True):
-            source, boxes = display_path(image, folder), Boxes.from_rows()
-            if label_file is None:
-                findings.append(Finding("no label file, taken as background", source))
-            else:
-                boxes, bad_lines, repairs = _read_labels(label_file, len(classes), "kpt_shape" in description)
-                problems += [f"{display_path(label_file, folder)}, {problem}" for problem in bad_lines]
-                findings += [Finding(what, source, f"{count} in this image") for what, count in repairs.items()]
+            entry = Entry(image, tree.source(image), split, has_labels=label_file is not None)
+            annotations.entries.append(entry)
+            if label_file:
+                problems = _read_labels(Path(label_file), entry, annotations, "kpt_shape" in description)
+                annotations.problems += [f"{tree.source(label_file)}, {problem}" for problem in problems]
                 if users[label_file] > 1:
-                    findings.append(Finding("label file shared with an image of the same stem", source))
-            samples.append(Sample(image, source, split, boxes))
-    if problems:
-        raise refuse_all(f"Correct these labels in {folder}:", problems)
-    return Dataset(folder.name, classes, samples, findings)
+                    annotations.findings.append(
+                        Finding("label file shared with an image of the same stem", entry.source)
+                    )
+    return annotations
 
 
-def _label_places(image: Path) -> list[Path]:
-    """Under `labels` in place of the last `images` folder, else beside the image."""
-    beside = image.with_suffix(".txt")
-    parts = beside.parts
-    swaps = [index for index, part in enumerate(parts) if part.lower() == "images"][::-1]
-    return [Path(*parts[:i], "Labels" if parts[i].istitle() else "labels", *parts[i + 1 :]) for i in swaps] + [beside]
+def _label_places(image: str) -> list[str]:
+    """Under `labels` in place of an `images` folder, the last one first; else beside the image."""
+    parts = f"{image.rpartition('.')[0]}.txt".split(os.sep)
+    swaps = [index for index in reversed(range(len(parts))) if parts[index].lower() in ("images", "jpegimages")]
+    swapped = [[*parts[:i], "Labels" if parts[i] == "Images" else "labels", *parts[i + 1 :]] for i in swaps]
+    return [os.sep.join(place) for place in (*swapped, parts)]
 
 
-def _read_labels(path: Path, class_count: int, has_keypoints: bool) -> tuple[Boxes, list[str], Counter[str]]:
-    if path.stat().st_size > _MOST_LABEL_BYTES:
-        return Boxes.from_rows(), [f"over the limit of {_MOST_LABEL_BYTES // 10**6} MB"], Counter()
+def _labels_by_image(tree: Tree) -> dict[str | None, str]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        return Boxes.from_rows(), ["not UTF-8 text; save it as UTF-8"], Counter()
-    boxes, problems, polygons = parse_labels(text, class_count, has_keypoints)
-    boxes, repairs = boxes.tidied()
-    return boxes, problems, repairs + Counter({"polygon turned into its enclosing box": polygons})
+        return {tree.find_image(tree.source(file)[:-4]): str(file) for file in Tree(tree.root).files(".txt")}
+    except ValueError as error:
+        raise BoxvetError(f"{error}.") from None
+
+
+def _read_labels(path: Path, entry: Entry, annotations: Annotations, has_keypoints: bool) -> list[str]:
+    try:
+        entry.rows, problems, polygons = parse_labels(load_text(path), len(annotations.classes), has_keypoints)
+    except ValueError as error:
+        return [str(error)]
+    if polygons:
+        annotations.findings.append(Finding(ENCLOSED, entry.source, f"{polygons} in this image"))
+    return problems
+
+
+def write(folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Exported]]) -> None:
+    """Ultralytics' layout. The format has no crowd regions."""
+    for split, images in splits.items():
+        for image in images:
+            image.copy_to(folder / "images" / split)
+            write_file(folder / "labels" / split / f"{image.stem}.txt", format_labels(image.boxes))
+    places = {split: f"images/{split}" for split in splits}
+    # Ultralytics insists on these two keys.
+    write_description(
+        folder / "data.yaml", classes, dict.fromkeys(("train", "val"), next(iter(places.values()))) | places
+    )
 
 
 def write_split(folder: Path, split: str, images: Mapping[str, tuple[str, str]]) -> None:
@@ -81,7 +97,7 @@ def write_split(folder: Path, split: str, images: Mapping[str, tuple[str, str]])
     present = prune(label_folder, labels)
     for name, rows in labels.items():
         if name in present:
-            with open(f"{label_folder}/{name}", "rb") as file:  # noqa: PTH123 (several times faster)
+            with open(f"{label_folder}/{name}", "rb") as file:
                 if file.read() == rows.encode():
                     continue
         write_file(label_folder / name, rows)

@@ -1,8 +1,7 @@
 """YOLO label text: one row of class, centre and size for each box."""
 
-import math
-
 from boxvet.boxes import Boxes
+from boxvet.formats.dataset import Row, enclosing, number
 
 # How far outside the image a value may lie and still be taken for a share of it.
 _SLACK = 0.1
@@ -18,50 +17,46 @@ def format_labels(boxes: Boxes) -> str:
 
 def boxes_of(labels: str) -> Boxes:
     """The boxes of text that `format_labels` wrote."""
-    return Boxes.from_rows(_corners(*map(float, line.split())) for line in labels.splitlines()).clipped()
+    return Boxes.tidy(_corners(*map(float, line.split())) for line in labels.splitlines())[0]
 
 
-def parse_labels(text: str, class_count: int, has_keypoints: bool = False) -> tuple[Boxes, list[str], int]:
+def parse_labels(text: str, class_count: int, has_keypoints: bool = False) -> tuple[list[Row], list[str], int]:
     """A user's label file: its boxes, a problem for each bad line, and how many rows were polygons."""
     rows, problems, polygons = [], [], 0
-    for number, line in enumerate(text.splitlines(), start=1):
+    for line_number, line in enumerate(text.splitlines(), start=1):
         if fields := line.split():
             fields = fields[:5] if has_keypoints else fields
             try:
                 rows.append(_parse_row(fields, class_count))
                 polygons += len(fields) > 5
             except ValueError as error:
-                problems.append(f"line {number}: {error}")
-    return Boxes.from_rows(rows), problems, polygons
+                problems.append(f"line {line_number}: {error}")
+    return rows, problems, polygons
 
 
-def _parse_row(fields: list[str], class_count: int) -> tuple[float, ...]:
-    if any("," in field or ";" in field for field in fields):
-        raise ValueError("has commas or semicolons; separate values by spaces and write decimals with a point")
-    class_id, *values = (_number(field) for field in fields)
+def _parse_row(fields: list[str], class_count: int) -> Row:
+    try:
+        class_id, *values = map(number, fields)
+    except ValueError:
+        if any("," in field or ";" in field for field in fields):
+            raise ValueError(
+                "has commas or semicolons; separate values by spaces and write decimals with a point"
+            ) from None
+        raise
     if len(values) == 5:
         raise ValueError("has 6 values; if the last is a confidence, these are predictions and not labels")
     if len(values) < 4 or len(values) % 2:
         raise ValueError(f"has {len(fields)} values; a row is a class with x y width height, or with a polygon")
     if not class_id.is_integer() or not 0 <= class_id < class_count:
         raise ValueError(f"class {fields[0]} is not one of the dataset's, which run from 0 to {class_count - 1}")
-    if not all(-_SLACK <= value <= 1 + _SLACK for value in values):
+    if min(values) < -_SLACK or max(values) > 1 + _SLACK:
         raise ValueError("coordinates must be shares of the image from 0 to 1; divide pixels by its size")
     if len(values) > 4:
-        return class_id, min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
+        return enclosing(int(class_id), zip(values[::2], values[1::2], strict=True))
     if min(values[2:]) < 0:
         raise ValueError("the width or height is negative")
     return _corners(class_id, *values)
 
 
-def _number(field: str) -> float:
-    try:
-        if math.isfinite(value := float(field)):
-            return value
-    except ValueError:
-        pass
-    raise ValueError(f"{field[:30]!r} is not a number")
-
-
-def _corners(class_id: float, x: float, y: float, width: float, height: float) -> tuple[float, ...]:
-    return class_id, x - width / 2, y - height / 2, x + width / 2, y + height / 2
+def _corners(class_id: float, x: float, y: float, width: float, height: float) -> Row:
+    return int(class_id), x - width / 2, y - height / 2, x + width / 2, y + height / 2

@@ -8,10 +8,11 @@ from typing import Any
 import yaml
 
 from boxvet.errors import BoxvetError
-from boxvet.files import display_path, find_images
-from boxvet.formats.dataset import Finding
+from boxvet.formats.dataset import Finding, split_named
+from boxvet.formats.documents import load_lines, mentions
+from boxvet.formats.tree import Tree
 
-_SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test",)}
+_SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 _NOTHING = ("", "null", "~", "None")
 _MOST_BYTES = 10_000_000
 _MOST_CLASSES = 10_000
@@ -27,27 +28,35 @@ class _TextLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def find_description(dataset: Path) -> Path:
-    if dataset.is_file() and dataset.suffix.lower() in (".yaml", ".yml"):
-        return dataset
-    if not dataset.is_dir():
-        problem = "is not a YAML file or a folder" if dataset.exists() else "does not exist"
-        raise BoxvetError(f"{dataset} {problem}. Name a YOLO dataset's folder or its data.yaml.")
-    found = sorted(
-        path for path in dataset.iterdir() if path.suffix.lower() in (".yaml", ".yml") and path.name[0] != "."
-    )
-    found = [path for path in found if path.stem.lower() == "data"] or found
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise BoxvetError(f"{dataset} has several YAML files ({', '.join(p.name for p in found)}). Name one.")
-    raise BoxvetError(
-        f"{dataset} has no data.yaml. Add one with the class names and the splits, such as:\n"
-        "  names: [cat, dog]\n  train: images/train\n  val: images/val"
-    )
+def find_descriptions(tree: Tree) -> list[Path]:
+    """The file that names the classes: Ultralytics' YAML, else Darknet's .data, else a bare list."""
+    yamls = [file for file in tree.files(".yaml", ".yml") if tree.only or _describes_data(file)]
+    lists = tree.files(".names", "classes.txt", "_darknet.labels")
+    if not yamls and not tree.only and len(tree.files(".txt")) <= len(tree.files("classes.txt")):
+        return []
+    files = yamls or [file for file in tree.files(".data") if mentions(file, b"names")] or lists
+    files = [file for file in files if len(file.parts) == min(len(other.parts) for other in files)]
+    files = [file for file in files if file.stem.lower() == "data"] or files
+    # Roboflow repeats one list in every split's folder.
+    if len({file.read_bytes() for file in files}) > 1:
+        raise BoxvetError(f"{tree.root} has several descriptions ({', '.join(map(tree.source, files))}). Name one.")
+    return files[:1]
+
+
+def _describes_data(file: Path) -> bool:
+    return file.stem.lower() in ("data", "dataset") or (mentions(file, b"names") and mentions(file, b"train"))
 
 
 def read_description(path: Path) -> dict[str, Any]:
+    """With the keys of Ultralytics' YAML, whichever kind of file it is."""
+    if path.suffix.lower() == ".data":
+        pairs = (line.partition("=") for line in load_lines(path) if not line.startswith("#"))
+        keys = {key.strip().lower(): value.strip() for key, _, value in pairs}
+        if (names := _locate(keys.get("names") or "obj.names", "", path.parent)) is None:
+            raise BoxvetError(f"{path} gives `names = {keys.get('names')}`, which is not in {path.parent}.")
+        return keys | {"names": load_lines(names), "nc": keys.get("classes", "")}
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return {"names": load_lines(path)}
     if path.stat().st_size > _MOST_BYTES:
         raise BoxvetError(f"{path} is over the limit of {_MOST_BYTES // 10**6} MB for a dataset's YAML file.")
     try:
@@ -79,37 +88,48 @@ def class_names(description: dict[str, Any], path: Path) -> list[str]:
     return names
 
 
-def split_images(description: dict[str, Any], path: Path) -> tuple[dict[str, list[Path]], list[Finding]]:
-    """The images of each split that the dataset has."""
-    splits: dict[str, list[Path]] = {}
-    findings = []
-    for split, aliases in _SPLIT_NAMES.items():
-        usual = [place for alias in aliases for place in (f"{alias}/images", f"images/{alias}")]
-        given = next((description[alias] for alias in aliases if alias in description), None)
-        if given is None:
-            places = [path.parent / place for place in (*usual, *aliases) if (path.parent / place).is_dir()][:1]
-        else:
-            places = []
-            for entry in given if isinstance(given, list) else [given]:
-                if not isinstance(entry, str):
-                    raise BoxvetError(f"`{split}` in {path} must be a folder, a list file or a list of them.")
-                if place := _locate(entry, str(description.get("path", "")), path.parent):
-                    places.append(place)
-                # Roboflow names all three splits even when it exports fewer.
-                elif split != "train" and entry.endswith(tuple(usual)):
-                    findings.append(Finding("split named but absent", path.name, f"{split}: {entry}"))
-                else:
-                    raise BoxvetError(
-                        f"{path} gives `{split}: {entry}`, which is not in {path.parent}. Correct that line."
-                    )
-        images = list(dict.fromkeys(image for place in places for image in _images_at(place, path.parent)))
+def split_images(
+    description: dict[str, Any], path: Path, folder: Path, tree: Tree
+) -> tuple[dict[str, list[str]], list[Finding]]:
+    """The images of each split that the dataset has. If it tells no split apart, all are for training."""
+    splits: dict[str, list[str]] = {}
+    findings: list[Finding] = []
+    for split in () if tree.images_root else _SPLIT_NAMES:
+        places = _places(split, description, path, folder, findings)
+        images = list(dict.fromkeys(image for place in places for image in _images_at(place, folder)))
         if same := [name for name, others in splits.items() if set(images) == set(others)]:
-            findings.append(Finding(f"{split} split is the {same[0]} split again, so it is drawn anew", path.name))
+            findings.append(Finding(f"{split} split is the {same[0]} split again", path.name))
         elif images:
             splits[split] = images
-    if "train" not in splits:
-        raise BoxvetError(f"No training images were found. Give their folder as `train:` in {path}.")
+    if not splits:
+        for image in tree.images:
+            splits.setdefault(split_named(*reversed(tree.source(image).split("/")[:-1])), []).append(image)
+    if not splits:
+        raise BoxvetError(f"{path} comes with no image. Give their folder as `train:` there, or with --images DIR.")
     return splits, findings
+
+
+def _places(split: str, description: dict[str, Any], path: Path, folder: Path, findings: list[Finding]) -> list[Path]:
+    aliases = _SPLIT_NAMES[split]
+    usual = [place for alias in aliases for place in (f"{alias}/images", f"images/{alias}")]
+    given = next((description[alias] for alias in aliases if alias in description), None)
+    if given is None:
+        return [folder / place for place in (*usual, *aliases) if (folder / place).is_dir()][:1]
+    places = []
+    for entry in given if isinstance(given, list) else [given]:
+        if not isinstance(entry, str):
+            raise BoxvetError(f"`{split}` in {path} must be a folder, a list file or a list of them.")
+        if place := _locate(entry, str(description.get("path", "")), folder):
+            places.append(place)
+        # Roboflow names all three splits even when it exports fewer.
+        elif split != "train" and entry.rstrip("/").endswith(tuple(usual)):
+            findings.append(Finding("split named but absent", path.name, f"{split}: {entry}"))
+        else:
+            raise BoxvetError(
+                f"{path} gives `{split}: {entry}`, which is not in {folder}. Correct that line, or name the "
+                "images' folder with --images DIR."
+            )
+    return places
 
 
 def _locate(entry: str, declared_root: str, folder: Path) -> Path | None:
@@ -129,13 +149,10 @@ def _locate(entry: str, declared_root: str, folder: Path) -> Path | None:
     return Path(os.path.normpath(exact[0])) if exact else within
 
 
-def _images_at(place: Path, folder: Path) -> list[Path]:
+def _images_at(place: Path, folder: Path) -> list[str]:
     if place.is_dir():
-        return find_images(place)
-    try:
-        lines = [line.strip() for line in place.read_text(encoding="utf-8-sig").splitlines()]
-    except UnicodeDecodeError as error:
-        raise BoxvetError(f"{display_path(place, folder)} must list image paths as UTF-8 text.") from error
+        return Tree(place).images
     return [
-        _locate(line, "", place.parent) or _locate(line, "", folder) or place.parent / line for line in lines if line
+        str(_locate(line, "", place.parent) or _locate(line, "", folder) or place.parent / line)
+        for line in load_lines(place)
     ]

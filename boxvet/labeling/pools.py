@@ -1,19 +1,12 @@
-"""Pools: taking images in, and writing the reviewed ones out as a YOLO dataset."""
+"""What a pool holds, and its folder: a YOLO dataset of the reviewed images."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 
-from boxvet.errors import BoxvetError
-from boxvet.files import IMAGE_SUFFIXES, display_path, find_images, write_csv
-from boxvet.formats.dataset import Finding
+from boxvet.files import write_csv
 from boxvet.formats.yolo import write_description, write_split
 from boxvet.labeling.states import LABELLED, OPEN
 from boxvet.workspace import LabelledImage, Workspace
-from boxvet.workspace.findings import record_findings, write_findings
-from boxvet.workspace.folder import OWN_FOLDERS
-from boxvet.workspace.store import StoredImage
 
 REAL = "real"
 REPEATED_REAL = "repeated-real"
@@ -28,71 +21,6 @@ _MANIFEST_COLUMNS = (
     "teacher",
     "image",
 )
-
-
-def check_pool_name(workspace: Workspace, pool: str) -> None:
-    if not re.fullmatch(r"\w([\w.+-]{0,38}[\w+])?", pool):
-        raise BoxvetError(
-            f"{pool!r} cannot name a pool. Use up to 40 letters, digits and . _ + -, such as stylegan2-ada."
-        )
-    if pool.casefold() in (REAL, REPEATED_REAL):
-        raise BoxvetError(f"{pool} is the name of a baseline in the results. Choose another for the pool.")
-    for other in workspace.pools():
-        if other != pool and other.casefold() == pool.casefold():
-            raise BoxvetError(f"There is a pool named {other}. Spell it so, or choose a name that differs more.")
-
-
-def take_in(workspace: Workspace, images: Path, pool: str) -> int:
-    """Add a folder's images, or one image, to a pool. Returns how many were new to it."""
-    files, base = _image_files(workspace, images)
-    held_out = {
-        image: (split, source)
-        for image, split, source in workspace.db.execute(
-            "SELECT image, split, source FROM real_images WHERE split != 'train'"
-        )
-    }
-    stored_images = list(workspace.store.add(files))
-    if not any(isinstance(stored, StoredImage) for stored in stored_images):
-        raise BoxvetError(f"No image in {images} can be read. The first, {files[0].name}: {stored_images[0]}.")
-
-    with workspace.transaction():
-        source_of = dict(workspace.db.execute("SELECT image, source FROM members WHERE pool = ?", [pool]).fetchall())
-        new, findings = [], []
-        for file, stored in zip(files, stored_images, strict=True):
-            source = display_path(file, base)
-            workspace.db.execute("DELETE FROM findings WHERE scope = ? AND source = ?", [pool, source])
-            if not isinstance(stored, StoredImage):
-                findings.append(Finding("unreadable image left out", source, str(stored)))
-            elif stored.id in held_out:
-                split, original = held_out[stored.id]
-                findings.append(Finding(f"copy of a real {split} image left out", source, original))
-            elif stored.id not in source_of:
-                source_of[stored.id] = source
-                new.append((pool, stored.id, source))
-            elif source_of[stored.id] != source:
-                findings.append(Finding("duplicate left out", source, source_of[stored.id]))
-        if not source_of:
-            raise BoxvetError(f"Every image in {images} copies a real validation or test image. None can be used.")
-        workspace.db.execute("INSERT OR IGNORE INTO pools VALUES (?)", [pool])
-        workspace.db.executemany("INSERT INTO members (pool, image, source) VALUES (?, ?, ?)", new)
-        record_findings(workspace, pool, findings)
-    write_findings(workspace)
-    return len(new)
-
-
-def _image_files(workspace: Workspace, images: Path) -> tuple[list[Path], Path]:
-    if images.is_file() and images.suffix.lower() in IMAGE_SUFFIXES:
-        return [images], images.parent
-    if not images.is_dir():
-        problem = "is not a folder or an image" if images.exists() else "does not exist"
-        raise BoxvetError(f"{images} {problem}. Name the folder that holds the generated images.")
-    images = images.resolve()
-    # A folder that contains the workspace must not bring the real images along.
-    own = [workspace.root / name for name in OWN_FOLDERS]
-    files = find_images(images, skip=own)
-    if not files:
-        raise BoxvetError(f"{images} holds no image ({', '.join(sorted(IMAGE_SUFFIXES))}).")
-    return files, images
 
 
 def state_counts(workspace: Workspace, pool: str) -> Counter[str]:

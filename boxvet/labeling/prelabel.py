@@ -11,8 +11,9 @@ from pathlib import Path
 from boxvet.boxes import Boxes
 from boxvet.console import note, progress
 from boxvet.errors import BoxvetError
-from boxvet.labeling.pools import check_pool_name, images_left, take_in, write_pools
-from boxvet.labeling.push import TASKS_PER_IMPORT, push
+from boxvet.labeling.intake import check_pool_name, take_in
+from boxvet.labeling.pools import images_left, write_pools
+from boxvet.labeling.push import TASKS_PER_IMPORT, UNPROPOSED, awaits_proposals, push
 from boxvet.labeling.regions import as_regions
 from boxvet.labeling.reviews import Changes, add_request
 from boxvet.labeling.studio.client import external_server
@@ -44,7 +45,7 @@ class Prelabelled:
     proposed: int
     pushed: int
     awaiting_review: int
-    left_out: Counter[str]
+    findings: Counter[str]
     link: str | None
     """Opens the queue. None if nothing was to be pushed."""
     login: Login | None
@@ -68,7 +69,7 @@ def prelabel(
     settings = workspace.config.prelabel.overridden(conf=conf, imgsz=imgsz)
     check_pool_name(workspace, pool)
     teacher = current_teacher(workspace)
-    if teacher is None:
+    if teacher is None and (images is not None or awaits_proposals(workspace, pool)):
         raise BoxvetError("There is no teacher yet. Run `boxvet teacher`, or `boxvet teacher --weights FILE`.")
     if push:
         external_server(workspace)  # Refuses half-set variables before the long work.
@@ -80,7 +81,8 @@ def prelabel(
         stack.callback(write_pools, workspace, [pool])
         if pusher:
             stack.enter_context(pusher.running())
-        proposed = _propose_missing(workspace, pool, teacher, settings, pusher.wake if pusher else lambda: None)
+        wake = pusher.wake if pusher else lambda: None
+        proposed = _propose_missing(workspace, pool, teacher, settings, wake) if teacher else 0
     if not proposed and (conf or imgsz):
         note("--conf and --imgsz apply to new images only. Boxes that were proposed before stay as they are.")
     pushed, link, login = (pusher.pushed, pusher.link, pusher.login) if pusher else (0, None, None)
@@ -96,9 +98,9 @@ def _propose_missing(
     on_batch: Callable[[], None],
 ) -> int:
     missing = workspace.db.execute(
-        """SELECT id, id || suffix, width, height FROM members JOIN images ON id = image
-        WHERE pool = ? AND teacher IS NULL AND state = 'pending' ORDER BY source""",
-        [pool],
+        f"SELECT id, id || suffix, width, height FROM images JOIN (SELECT * {UNPROPOSED}) ON id = image "
+        "ORDER BY source",
+        {"pool": pool},
     ).fetchall()
     sizes = [tuple(row)[1:] for row in missing]
     # Each push looks through the whole pool, so their number is bounded.

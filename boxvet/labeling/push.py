@@ -18,6 +18,10 @@ from boxvet.workspace import Workspace
 # Larger imports keep annotators' submits waiting for the server's database.
 TASKS_PER_IMPORT = 500
 
+UNPROPOSED = """
+    FROM members WHERE pool = :pool AND state = 'pending'
+        AND NOT EXISTS (SELECT 1 FROM requests WHERE requests.pool = :pool AND requests.image = members.image)
+"""
 _WITHOUT_TASK = f"""
     FROM members JOIN requests USING (pool, image)
     WHERE pool = :pool AND state IN {OPEN}
@@ -28,10 +32,13 @@ _WITHOUT_TASK = f"""
 """
 
 
+def awaits_proposals(workspace: Workspace, pool: str) -> bool:
+    return workspace.db.execute(f"SELECT 1 {UNPROPOSED}", {"pool": pool}).fetchone() is not None
+
+
 def tasks_to_send(workspace: Workspace, pool: str) -> bool:
     """Whether, as far as the ledger knows, some open image has no proposal or no task."""
-    query = f"""SELECT EXISTS (SELECT 1 {_WITHOUT_TASK})
-        OR EXISTS (SELECT 1 FROM members WHERE pool = :pool AND teacher IS NULL AND state = 'pending')"""
+    query = f"SELECT EXISTS (SELECT 1 {_WITHOUT_TASK}) OR EXISTS (SELECT 1 {UNPROPOSED})"
     project = workspace.db.execute("SELECT id FROM projects WHERE pool = ? ORDER BY used_at DESC", [pool]).fetchone()
     return bool(workspace.db.execute(query, {"pool": pool, "project": project and project["id"]}).fetchone()[0])
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from boxvet.boxes import Boxes
 from boxvet.formats.yolo_labels import format_labels
-from boxvet.labeling.regions import Regions, as_boxes, find_edits
+from boxvet.labeling.regions import Regions, find_edits
 from boxvet.labeling.states import DECIDED, OPEN, Answer, Request, resolve
 from boxvet.labeling.studio.editor import parse_task_key
 from boxvet.labeling.verdicts import Question, judge
@@ -221,7 +222,7 @@ def settle(workspace: Workspace, pool: str, image: str) -> None:
         shown = shown_regions(workspace, pool, image, len(requests) - 1) if regions is None else regions
         add_request(workspace, pool, image, outcome.state, _WHY_AGAIN[outcome.state].format(reason=reason), shown)
     event = outcome.answer.event if outcome.answer and outcome.state in DECIDED else None
-    labels = format_labels(as_boxes(regions or {}).tidied()[0]) if event and outcome.state != "rejected" else None
+    labels = format_labels(Boxes.tidy((regions or {}).values())[0]) if event and outcome.state != "rejected" else None
     workspace.db.execute(
         "UPDATE members SET state = ?, reason = ?, labels = ?, answer = ? WHERE pool = ? AND image = ?",
         [outcome.state, reason, labels, event, pool, image],

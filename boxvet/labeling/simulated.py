@@ -9,10 +9,11 @@ import httpx
 
 from boxvet.boxes import Boxes, iou
 from boxvet.errors import BoxvetError
+from boxvet.formats.label_studio import REJECT
 from boxvet.labeling.regions import Regions, as_boxes
 from boxvet.labeling.reviews import identify, shown_regions
 from boxvet.labeling.studio.client import Studio
-from boxvet.labeling.studio.editor import REJECT, editor_regions
+from boxvet.labeling.studio.editor import editor_regions
 from boxvet.workspace import Workspace
 
 _CLOSE_ENOUGH = 0.8

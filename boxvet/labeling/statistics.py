@@ -1,5 +1,6 @@
 """How an audit is going: what annotators change, and how long the rest will take."""
 
+import json
 import statistics
 from collections import Counter
 from typing import Any
@@ -18,6 +19,7 @@ _MOST_SECONDS = 300
 def pool_status(workspace: Workspace, pool: str) -> dict[str, Any]:
     counts = state_counts(workspace, pool)
     left = sum(counts[state] for state in OPEN)
+    (generator,) = workspace.db.execute("SELECT generator FROM pools WHERE name = ?", [pool]).fetchone()
     project = last_project(workspace, pool)
     answers = workspace.db.execute(
         """SELECT annotator, min(seconds, ?), state = 'rejected' OR EXISTS (
@@ -44,7 +46,8 @@ def pool_status(workspace: Workspace, pool: str) -> dict[str, Any]:
         "seconds_left": None if left and outlook is None else left * (outlook or 0.0),
         "annotators": dict(Counter(annotator for annotator, *_ in answers)),
         "boxes": _edits_by_class(workspace, pool),
-        "left_out": dict(count_findings(workspace, pool)),
+        "generator": json.loads(generator or "null"),
+        "findings": dict(count_findings(workspace, pool)),
     }
 
 

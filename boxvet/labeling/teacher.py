@@ -11,8 +11,8 @@ from boxvet.boxes import Boxes
 from boxvet.console import note, progress
 from boxvet.errors import BoxvetError
 from boxvet.files import file_digest, write_file
-from boxvet.formats.yolo_labels import boxes_of
-from boxvet.labeling.training import compute, resolve_init, train_detector
+from boxvet.labeling.classes import DROPPED, match_classes
+from boxvet.labeling.training import compute, resolve_init, score_predictions, train_detector
 from boxvet.workspace import Workspace
 
 _SCORING_CONFIDENCE = 0.001
@@ -58,7 +58,7 @@ def adopt_teacher(workspace: Workspace, weights: Path | str, *, imgsz: int | Non
         raise BoxvetError(f"{weights} is not a file. --weights takes a YOLO detector's .pt checkpoint.")
     names, trained_imgsz = detector.describe(weights, _log(workspace))
     imgsz = workspace.config.teacher.overridden(imgsz=imgsz or trained_imgsz).imgsz
-    class_map = _match_classes(workspace, names)
+    class_map = [DROPPED if ours is None else ours for ours in match_classes(workspace, names)]
     if unknown := [name for index, name in enumerate(workspace.classes) if index not in class_map]:
         if len(unknown) == len(workspace.classes):
             raise BoxvetError(
@@ -70,17 +70,6 @@ def adopt_teacher(workspace: Workspace, weights: Path | str, *, imgsz: int | Non
         copy = workspace.root / "teachers" / f"adopted-{file_digest(weights)[:16]}.pt"
         write_file(copy, weights.read_bytes())
         return _register(workspace, copy, f"adopted from {weights.name}", imgsz, class_map)
-
-
-def _match_classes(workspace: Workspace, names: list[str]) -> list[int]:
-    ours = dict(workspace.db.execute("SELECT name, class FROM class_aliases").fetchall())
-    ours |= {name: index for index, name in enumerate(workspace.classes)}
-    loosely = {_loose(name): index for name, index in ours.items()}
-    return [ours.get(name, loosely.get(_loose(name), -1)) for name in names]
-
-
-def _loose(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
 def _next_id(workspace: Workspace) -> int:
@@ -100,8 +89,6 @@ def _register(workspace: Workspace, weights: Path, origin: str, imgsz: int, clas
 
 def validate(workspace: Workspace, teacher: Teacher) -> tuple[float, float]:
     """mAP and mAP50 on the real validation split, through the very code that proposes boxes."""
-    from boxvet.metrics.detection import average_precision
-
     images = workspace.real_images("val")
     predicted = {}
     with progress("Validating the teacher", len(images)) as advance:
@@ -109,8 +96,7 @@ def validate(workspace: Workspace, teacher: Teacher) -> tuple[float, float]:
         for index, boxes in propose(workspace, teacher, sizes, teacher.imgsz, _SCORING_CONFIDENCE):
             predicted[index] = boxes
             advance(1)
-    truth = [boxes_of(image.labels) for image in images]
-    scores = average_precision(truth, [predicted[index] for index in range(len(images))], len(workspace.classes))
+    scores = score_predictions(workspace, images, [predicted[index] for index in range(len(images))])
     return scores.map, scores.map50
 
 

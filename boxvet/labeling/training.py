@@ -1,11 +1,14 @@
-"""Trains one detector on images of the workspace. Teachers and students differ only in what they are given."""
+"""Trains and scores one detector. Teachers and students differ only in what they are given."""
 
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from boxvet import detector
+from boxvet.boxes import Boxes
 from boxvet.formats.yolo import write_description, write_split
+from boxvet.formats.yolo_labels import boxes_of
+from boxvet.metrics.detection import AveragePrecision, average_precision
 from boxvet.workspace import LabelledImage, Workspace
 from boxvet.workspace.config import Recipe
 
@@ -53,3 +56,10 @@ def train_detector(
     shutil.rmtree(dataset)
     trained.weights.with_name("last.pt").unlink()
     return trained
+
+
+def score_predictions(
+    workspace: Workspace, images: Sequence[LabelledImage], predicted: Sequence[Boxes]
+) -> AveragePrecision:
+    truth, crowds = [boxes_of(image.labels) for image in images], [boxes_of(image.crowds) for image in images]
+    return average_precision(truth, predicted, len(workspace.classes), crowds)

@@ -1,13 +1,12 @@
 """What one Label Studio annotation says about its image."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from boxvet.boxes import DECIMALS
+from boxvet.formats.label_studio import is_rejection, rectangle_corners
 from boxvet.labeling.regions import Regions, is_unchanged
-from boxvet.labeling.studio.editor import REJECT
 
 # The mouse stops at the edge; a turned box can reach a little past it, but not this many image sizes.
 _WILD_DISTANCE = 1.0
@@ -59,7 +58,7 @@ def judge(annotation: Mapping[str, Any], question: Question) -> Verdict:
             region_id = str(item.get("id"))
             regions[region_id if region_id not in regions else f"{region_id}-{index}"] = row
 
-    if any(_is_rejection(item) for item in items):
+    if any(is_rejection(item) for item in items):
         return Verdict("rejected", regions)
     if problems:
         return Verdict("suspect", regions, problems[0])
@@ -75,11 +74,6 @@ def judge(annotation: Mapping[str, Any], question: Question) -> Verdict:
     return Verdict("accepted" if is_unchanged(question.proposal, regions) else "corrected", regions, reason)
 
 
-def _is_rejection(item: Mapping[str, Any]) -> bool:
-    value = item.get("value")
-    return item.get("type") == "choices" and isinstance(value, dict) and REJECT in (value.get("choices") or ())
-
-
 def _was_never_measured(item: Mapping[str, Any], annotation: Mapping[str, Any]) -> bool:
     """With no picture, the editor hands a predicted region back as it came, with only `origin` appended."""
     if "origin" not in item:
@@ -93,22 +87,14 @@ def _read_box(item: Mapping[str, Any], question: Question) -> list[float]:
     try:
         value = item["value"]
         (name,) = value["rectanglelabels"]
-        x, y, width, height = (float(value[key]) / 100 for key in ("x", "y", "width", "height"))
-        angle = math.radians(float(value.get("rotation") or 0))
-        cos, sin = math.cos(angle), math.sin(angle)
+        corners = rectangle_corners(value, question.width / question.height)
         class_id = question.class_ids.get(name)
     except (KeyError, TypeError, ValueError, OverflowError):
         raise _Untrusted("a region is not a box with one class") from None
     if class_id is None:
         raise _Untrusted(f"the class {str(name)[:60]} is unknown")
 
-    # The angle is clockwise about (x, y), and true in pixels rather than in shares of the sides.
-    aspect = question.width / question.height
-    offsets = [(0, 0), (width, 0), (0, height), (width, height)]
-    xs = [x + across * cos - down * sin / aspect for across, down in offsets]
-    ys = [y + across * sin * aspect + down * cos for across, down in offsets]
-    corners = [min(xs), min(ys), max(xs), max(ys)]
-    plausible = all(-_WILD_DISTANCE <= coordinate <= 1 + _WILD_DISTANCE for coordinate in xs + ys)
+    plausible = all(-_WILD_DISTANCE <= coordinate <= 1 + _WILD_DISTANCE for coordinate in corners)
     if not plausible or max(corners[:2]) > 1 or min(corners[2:]) < 0:
         raise _Untrusted("a box lies far outside the picture")
     return [class_id, *(round(min(max(corner, 0.0), 1.0), DECIMALS) for corner in corners), 1.0]

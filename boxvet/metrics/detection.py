@@ -23,10 +23,15 @@ class AveragePrecision:
     ap50_by_class: list[float]
 
 
-def average_precision(truth: Sequence[Boxes], predicted: Sequence[Boxes], class_count: int) -> AveragePrecision:
-    """COCO mAP@0.50:0.95 and mAP@0.50 with 100 boxes an image and class. IoU does not depend on image size."""
+def average_precision(
+    truth: Sequence[Boxes], predicted: Sequence[Boxes], class_count: int, crowds: Sequence[Boxes] = ()
+) -> AveragePrecision:
+    """COCO mAP@0.50:0.95 and mAP@0.50 with 100 boxes an image and class. IoU does not depend on image size.
+
+    A detection inside one of an image's `crowds` counts neither way.
+    """
     with redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_as_coco(truth, class_count), _as_coco(predicted, class_count), "bbox")
+        evaluation = COCOeval(_as_coco(truth, class_count, crowds), _as_coco(predicted, class_count), "bbox")
         parameters = evaluation.params
         parameters.areaRng, parameters.areaRngLbl, parameters.maxDets = parameters.areaRng[:1], ["all"], [100]
         evaluation.evaluate()
@@ -42,8 +47,13 @@ def _mean(precision: Any) -> float:
     return float(np.mean(defined)) if defined.size else math.nan
 
 
-def _as_coco(images: Sequence[Boxes], class_count: int) -> COCO:
-    rows = [(image_id, row) for image_id, boxes in enumerate(images) for row in boxes.to_rows()]
+def _as_coco(images: Sequence[Boxes], class_count: int, crowds: Sequence[Boxes] = ()) -> COCO:
+    rows = [
+        (image_id, is_crowd, row)
+        for is_crowd, kind in enumerate((images, crowds))
+        for image_id, boxes in enumerate(kind)
+        for row in boxes.to_rows()
+    ]
     coco = COCO()
     coco.dataset = {
         "images": [{"id": image_id} for image_id in range(len(images))],
@@ -56,9 +66,9 @@ def _as_coco(images: Sequence[Boxes], class_count: int) -> COCO:
                 "bbox": [left, top, right - left, bottom - top],
                 "area": (right - left) * (bottom - top),
                 "score": score,
-                "iscrowd": 0,
+                "iscrowd": is_crowd,
             }
-            for number, (image_id, (class_id, left, top, right, bottom, score)) in enumerate(rows, start=1)
+            for number, (image_id, is_crowd, (class_id, left, top, right, bottom, score)) in enumerate(rows, start=1)
         ],
     }
     coco.createIndex()

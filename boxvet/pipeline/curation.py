@@ -1,61 +1,171 @@
-"""Choices about the real dataset: which classes it has, and which image is in which split."""
+"""Shapes a dataset before it is stored: riders, classes, crops, and which images stay."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from boxvet.boxes import Boxes, Floats, areas, intersection_areas
 from boxvet.errors import BoxvetError
+from boxvet.formats.dataset import ANY_CLASS, Finding, Sample
 from boxvet.shuffle import shuffle_key
+from boxvet.workspace.pictures import Reshaping
 
-_HELD_OUT_SHARE = 0.15
-
-
-def plan_classes(names: Sequence[str], merge: Sequence[str], keep: Sequence[str]) -> tuple[list[str], list[int]]:
-    """The classes after merging and then keeping, and each old class's new id, or -1 if it is dropped.
-
-    A merge is "a,b=c", or "*=c" for all classes. An entry of `keep` is one name, or several with commas.
-    """
-    renamed: dict[str, str] = {}
-    for rule in merge:
-        cuts = [index for index, character in enumerate(rule) if character == "="]
-        # A class's name may itself hold "=", so the cut is the one that leaves known names on the left.
-        cut = next((index for index in cuts if set(_listed(rule[:index], names)) <= set(names)), None)
-        cut = cuts[-1] if cut is None and cuts else cut
-        target = "" if cut is None else " ".join(rule[cut + 1 :].split())
-        if not target:
-            raise BoxvetError(f"--merge takes OLD,OLD=NEW, such as person,rider=person, and not {rule!r}.")
-        for name in _known(_listed(rule[:cut], names), names, "--merge"):
-            if renamed.setdefault(name, target) != target:
-                raise BoxvetError(f"--merge sends {name} to both {renamed[name]} and {target}. Choose one.")
-    new_names = [renamed.get(name, name) for name in names]
-    classes = list(dict.fromkeys(new_names))
-    if keep:
-        kept = {name for entry in keep for name in _known(_listed(entry, classes), classes, "--keep")}
-        classes = [name for name in classes if name in kept]
-    ids = {name: index for index, name in enumerate(classes)}
-    return classes, [ids.get(name, -1) for name in new_names]
+_LEAST_VISIBLE = 0.5
+_MOST_POSITIONS = 256
+_SIDES = range(32, 8193)
 
 
-def _listed(text: str, names: Sequence[str]) -> list[str]:
-    if text.strip() in names:
-        return [text.strip()]
-    return list(names) if text.strip() == "*" else [name.strip() for name in text.split(",")]
+@dataclass(frozen=True)
+class Curation:
+    """What `init` and `add` do to a dataset, in this order; classes are mapped after `attach`."""
+
+    attach: Sequence[str] = ()
+    """Rules such as "rider=bicycle,motorcycle"."""
+    resize: int | None = None
+    """The shorter side, in pixels."""
+    crop: int | tuple[int, int] | None = None
+    """The window's side, or its width and height, in pixels."""
+    only_with_target: bool = False
+    max_images: int | None = None
+
+    def __post_init__(self) -> None:
+        if any(side is not None and side not in _SIDES for side in (self.resize, *(self.window or ()))):
+            raise BoxvetError(f"--resize and --crop take sides of {_SIDES[0]} to {_SIDES[-1]} pixels.")
+        if self.max_images is not None and self.max_images < 1:
+            raise BoxvetError("--max-images must be at least 1.")
+
+    @property
+    def window(self) -> tuple[int, int] | None:
+        return (self.crop, self.crop) if isinstance(self.crop, int) else self.crop
+
+    @property
+    def reshapes(self) -> bool:
+        return bool(self.resize or self.crop)
 
 
-def _known(listed: list[str], names: Sequence[str], option: str) -> list[str]:
-    if unknown := [name for name in listed if name not in names]:
-        raise BoxvetError(f"{option} names {unknown[0]!r}, but the classes are: {', '.join(names)}.")
-    return listed
+@dataclass(frozen=True, slots=True)
+class Curated:
+    sample: Sample
+    reshaping: Reshaping | None
 
 
-def draw_missing_splits(split_of: dict[str, str]) -> dict[str, str]:
-    """The training images that move to a split which has none, toward 70/15/15."""
-    missing = [split for split in ("val", "test") if split not in split_of.values()]
-    training = sorted((image for image in split_of if split_of[image] == "train"), key=lambda i: shuffle_key(i, 0))
-    size = max(1, min(round(_HELD_OUT_SHARE * len(split_of)), len(training) // 3))
-    if len(training) < size * len(missing) + 2:
-        raise BoxvetError(
-            f"Only {len(training)} usable training images remain, too few for training, validation and test. "
-            "Copies of validation and test images do not count. Add images."
+def curate(
+    samples: Sequence[Sample],
+    curation: Curation,
+    vehicles_of: Mapping[int, Sequence[int]],
+    new_class_of: Sequence[int],
+    findings: list[Finding],
+) -> list[Curated]:
+    """`vehicles_of` and `new_class_of` go by the dataset's own class ids; a new id of -1 drops the class."""
+    renumbers = list(new_class_of) != list(range(len(new_class_of)))
+    curated = []
+    for sample in samples:
+        if vehicles_of:
+            sample = _attach(sample, vehicles_of, findings)
+        if renumbers:
+            boxes, repairs = Boxes.tidy(sample.boxes.remapped(new_class_of).to_rows())
+            findings += [Finding(what, sample.source, "after classes were joined") for what in repairs]
+            crowds = [
+                [new_class_of[int(c)] if c != ANY_CLASS else c, *box]
+                for c, *box in sample.crowds.to_rows()
+                if c == ANY_CLASS or new_class_of[int(c)] >= 0
+            ]
+            sample = replace(sample, boxes=boxes, crowds=Boxes.from_rows(crowds))
+        item = _reshape(sample, curation, findings) if curation.reshapes else Curated(sample, None)
+        if curation.only_with_target and not len(item.sample.boxes):
+            findings.append(Finding("image with no target left out", sample.source))
+        else:
+            curated.append(item)
+    return _cap(curated, curation.max_images, findings)
+
+
+def _attach(sample: Sample, vehicles_of: Mapping[int, Sequence[int]], findings: list[Finding]) -> Sample:
+    """A rider widens the box of the nearest vehicle within one rider's size. With none, it is dropped."""
+    boxes = sample.boxes
+    xyxy, centres = boxes.xyxy.copy(), (boxes.xyxy[:, :2] + boxes.xyxy[:, 2:]) / 2
+    is_rider = np.isin(boxes.classes, list(vehicles_of))
+    for rider in np.flatnonzero(is_rider):
+        size = xyxy[rider, 2:] - xyxy[rider, :2]
+        reach = (xyxy[rider] + np.concatenate([-size, size]))[None]
+        near = np.isin(boxes.classes, vehicles_of[boxes.classes[rider]]) & (
+            intersection_areas(reach, boxes.xyxy)[0] > 0
         )
-    return {
-        image: split for index, split in enumerate(missing) for image in training[index * size : (index + 1) * size]
-    }
+        if not near.any():
+            findings.append(Finding("rider with no vehicle near it dropped", sample.source))
+            continue
+        apart = np.linalg.norm((centres - centres[rider]) * (sample.size or 1), axis=1)
+        vehicle = np.where(near, apart, np.inf).argmin()
+        xyxy[vehicle, :2] = np.minimum(xyxy[vehicle, :2], xyxy[rider, :2])
+        xyxy[vehicle, 2:] = np.maximum(xyxy[vehicle, 2:], xyxy[rider, 2:])
+    return replace(sample, boxes=Boxes(xyxy, boxes.classes, boxes.scores)[~is_rider])
+
+
+def _reshape(sample: Sample, curation: Curation, findings: list[Finding]) -> Curated:
+    assert sample.size, "sizes are read whenever images are reshaped"
+    scale = curation.resize / min(sample.size) if curation.resize else 1
+    width, height = (round(side * scale) for side in sample.size)
+    across, down = np.minimum(curation.window or (width, height), (width, height)).tolist()
+    if (across, down) == sample.size == (width, height):
+        return Curated(sample, None)
+    pixels = sample.boxes.xyxy * [width, height, width, height]
+    left, top = densest_window(pixels, (width, height), (across, down))
+    window = np.array([left, top, left + across, top + down])
+
+    def within(boxes: Boxes) -> Boxes:
+        shifted = boxes.xyxy * [width, height, width, height] - [left, top, left, top]
+        return Boxes.tidy(Boxes(shifted, boxes.classes, boxes.scores).to_rows(), across, down)[0]
+
+    visible = intersection_areas(pixels, window[None])[:, 0] / areas(pixels)
+    stays = visible >= _LEAST_VISIBLE - 1e-9
+    for what, count in (
+        ("box cut by the crop", (stays & (visible < 1 - 1e-6)).sum()),
+        ("box mostly outside the crop became a crowd region", (~stays & (visible > 0)).sum()),
+        ("box outside the crop dropped", (visible == 0).sum()),
+    ):
+        findings += [Finding(what, sample.source, f"{count} in this image")] * bool(count)
+    crowds = within(Boxes.from_rows(sample.crowds.to_rows() + sample.boxes[~stays].to_rows()))
+    reshaping = Reshaping((width, height), (left, top, left + across, top + down))
+    return Curated(replace(sample, boxes=within(sample.boxes[stays]), crowds=crowds), reshaping)
+
+
+def densest_window(xyxy: Floats, size: tuple[int, int], window: tuple[int, int]) -> tuple[int, int]:
+    """The left and top of the window that holds most boxes, each counting by its share inside. All in pixels.
+
+    Of equally good windows, it is the one most centred on the boxes that it holds.
+    """
+    positions, shares = [], []
+    for axis in (0, 1):
+        room, starts, ends = size[axis] - window[axis], xyxy[:, axis], xyxy[:, axis + 2]
+        # A box's share changes course only where one of its sides meets one of the window's.
+        places = np.unique(np.r_[np.floor(starts), np.ceil(ends) - window[axis], room // 2].clip(0, room))
+        places = places if len(places) <= _MOST_POSITIONS else np.linspace(0, room, _MOST_POSITIONS).round()
+        inside = np.minimum(ends, places[:, None] + window[axis]) - np.maximum(starts, places[:, None])
+        positions.append(places)
+        shares.append(inside.clip(min=0) / (ends - starts))
+    held = shares[0] @ shares[1].T
+    column, row = np.unravel_index(held.argmax(), held.shape)
+    corner = np.array([positions[0][column], positions[1][row]])
+    if len(inside := xyxy[shares[0][column] * shares[1][row] > 0]):
+        centred = ((inside[:, :2].min(axis=0) + inside[:, 2:].max(axis=0) - window) / 2).round()
+        centred = centred.clip(0, np.subtract(size, window))
+        share = intersection_areas(xyxy, np.r_[centred, centred + window][None])[:, 0] / areas(xyxy)
+        corner = centred if share.sum() >= held.max() - 1e-9 else corner
+    return int(corner[0]), int(corner[1])
+
+
+def _cap(curated: list[Curated], most: int | None, findings: list[Finding]) -> list[Curated]:
+    """A seeded draw that keeps the splits' proportions."""
+    if most is None or len(curated) <= most:
+        return curated
+    sizes, seen, place = Counter(item.sample.split for item in curated), Counter[str](), {}
+    for index in sorted(range(len(curated)), key=lambda i: shuffle_key(curated[i].sample.source, "cap")):
+        split = curated[index].sample.split
+        place[index] = (seen[split] + 0.5) / sizes[split]
+        seen[split] += 1
+    kept = set(sorted(place, key=place.__getitem__)[:most])
+    findings += [
+        Finding("over --max-images, left out", c.sample.source) for i, c in enumerate(curated) if i not in kept
+    ]
+    return [item for index, item in enumerate(curated) if index in kept]

@@ -15,7 +15,6 @@ from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.files import write_file
 from boxvet.formats.dataset import Dataset, Sample
-from boxvet.formats.yolo import read_yolo
 from boxvet.labeling import simulated
 from boxvet.labeling.pools import usable_images
 from boxvet.labeling.prelabel import prelabel
@@ -24,9 +23,10 @@ from boxvet.labeling.studio.client import connect_embedded
 from boxvet.labeling.studio.projects import last_project
 from boxvet.labeling.teacher import current_teacher, train_teacher
 from boxvet.pipeline.audit import pull_reviewed
+from boxvet.pipeline.curation import Curation
 from boxvet.pipeline.generators import scenes
 from boxvet.pipeline.generators.paste import CutAndPaste
-from boxvet.pipeline.init import create_workspace
+from boxvet.pipeline.init import creating_workspace, fill_workspace, read_dataset
 from boxvet.pipeline.results import Row
 from boxvet.pipeline.study import train
 from boxvet.shuffle import shuffle_key
@@ -113,11 +113,11 @@ def _open_or_create(folder: Path | str | None, data: Path | None, size: _Size) -
     teacher = TeacherSettings().overridden(init="scratch", imgsz=size.imgsz, epochs=size.epochs, patience=100)
     student = TrainSettings(**teacher.hyperparameters(), inits=("scratch",))
     config = Config(teacher=teacher, train=student, mix=MixSettings(ratios=(size.ratio,)))
-    with tempfile.TemporaryDirectory() as scratch:
-        dataset = _part_of(read_yolo(data), size) if data else _toy_dataset(Path(scratch), size)
-        workspace = create_workspace(root, dataset, config=config)
+    with creating_workspace(root, config) as workspace, workspace.scratch() as scratch:
+        dataset = read_dataset(workspace, data, scratch, Curation()) if data else _toy_dataset(scratch, size)
+        fill_workspace(workspace, _part_of(dataset, size), (), (), Curation())
     write_file(root / _MARKER, marker)
-    return workspace
+    return Workspace(root)
 
 
 def _toy_dataset(folder: Path, size: _Size) -> Dataset:
@@ -128,8 +128,8 @@ def _toy_dataset(folder: Path, size: _Size) -> Dataset:
         for index in range(count):
             picture, boxes = scenes.draw_scene(random, size.imgsz)
             picture.save(path := folder / f"{split}-{index}.png")
-            samples.append(Sample(path, path.name, split, boxes))
-    return Dataset("toy-scenes", list(scenes.CLASSES), samples, [])
+            samples.append(Sample(str(path), path.name, split, boxes))
+    return Dataset("toy-scenes", "drawn by boxvet", list(scenes.CLASSES), samples, [])
 
 
 def _part_of(dataset: Dataset, size: _Size) -> Dataset:

@@ -40,7 +40,9 @@ class Mix:
 
 
 def digest_of(images: Iterable[LabelledImage]) -> str:
-    return hashlib.sha256("".join(f"{image.name}\n{image.labels}" for image in images).encode()).hexdigest()
+    return hashlib.sha256(
+        "".join(f"{image.name}\n{image.labels}\n{image.crowds}" for image in images).encode()
+    ).hexdigest()
 
 
 def images_for(ratio: float, real_count: int) -> int:

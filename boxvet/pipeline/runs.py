@@ -13,9 +13,8 @@ from boxvet.boxes import Boxes
 from boxvet.console import note
 from boxvet.detector import Trained
 from boxvet.files import file_digest, write_file
-from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.pools import REPEATED_REAL
-from boxvet.labeling.training import train_detector
+from boxvet.labeling.training import score_predictions, train_detector
 from boxvet.pipeline.mixes import Mix, digest_of
 from boxvet.workspace import LabelledImage, Workspace
 from boxvet.workspace.config import Recipe
@@ -81,15 +80,11 @@ def execute(workspace: Workspace, run: Run) -> None:
 
 
 def _scores(workspace: Workspace, run: Run, trained: Trained) -> dict[str, Any]:
-    from boxvet.metrics.detection import average_precision
-
     val, test = (
-        average_precision(
-            [boxes_of(image.labels) for image in run.held_out[split]],
-            [trained.predictions[split].get(image.name, Boxes.from_rows()) for image in run.held_out[split]],
-            len(workspace.classes),
+        score_predictions(
+            workspace, images, [trained.predictions[split].get(i.name, Boxes.from_rows()) for i in images]
         )
-        for split in ("val", "test")
+        for split, images in (("val", run.held_out["val"]), ("test", run.held_out["test"]))
     )
     return {
         "map": test.map,

@@ -4,7 +4,7 @@ import shlex
 from typing import Any
 
 from boxvet.labeling.pools import write_pools
-from boxvet.labeling.push import tasks_to_send
+from boxvet.labeling.push import awaits_proposals, tasks_to_send
 from boxvet.labeling.statistics import pool_status
 from boxvet.pipeline.mixes import outdated_mixes
 from boxvet.pipeline.results import Row, write_results
@@ -26,6 +26,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
     return {
         "workspace": str(workspace.root),
         "dataset": workspace.dataset_name,
+        "format": workspace.db.execute("SELECT format FROM workspace").fetchone()[0],
         "classes": workspace.classes,
         "real": {
             split: {"images": len(images), "boxes": sum(image.labels.count("\n") for image in images)}
@@ -44,7 +45,8 @@ def status(workspace: Workspace) -> dict[str, Any]:
 
 
 def _next_command(workspace: Workspace, has_teacher: bool, pools: dict[str, Any], current: list[Row]) -> str | None:
-    if not has_teacher:
+    needs_teacher = not pools or any(awaits_proposals(workspace, pool) for pool in pools)
+    if needs_teacher and not has_teacher:
         return "boxvet teacher"
     if not pools:
         return "boxvet prelabel IMAGES --pool NAME"

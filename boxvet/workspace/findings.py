@@ -17,7 +17,7 @@ def record_findings(workspace: Workspace, scope: str, findings: Iterable[tuple[s
 
 
 def write_findings(workspace: Workspace) -> None:
-    rows = workspace.db.execute("SELECT scope, what, source, detail FROM findings")
+    rows = workspace.db.execute("SELECT scope, what, source, detail FROM findings ORDER BY scope, what, source")
     write_csv(workspace.root / FINDINGS_FILE, ["set", "what", "source", "detail"], rows)
 
 

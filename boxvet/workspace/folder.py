@@ -1,6 +1,7 @@
 """The workspace: one movable folder with the settings, the ledger and the image store."""
 
 import os
+import shutil
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -19,7 +20,7 @@ from boxvet.workspace.store import ImageStore
 CONFIG_FILE = "boxvet.toml"
 LEDGER_FILE = "ledger.sqlite"
 STORE_FOLDER = "image-store"
-OWN_FOLDERS = (STORE_FOLDER, "pools", "mixes", "runs", "teachers", "studio")
+OWN_FOLDERS = (STORE_FOLDER, "pools", "mixes", "runs", "teachers", "studio", "first-look")
 SPLITS = ("train", "val", "test")
 
 
@@ -30,6 +31,7 @@ class LabelledImage(NamedTuple):
     height: int
     labels: str
     """YOLO rows."""
+    crowds: str = ""
 
 
 class Workspace:
@@ -70,9 +72,25 @@ class Workspace:
     def classes(self) -> list[str]:
         return [name for (name,) in self.db.execute("SELECT name FROM classes ORDER BY id")]
 
+    @property
+    def own_folders(self) -> list[Path]:
+        return [self.root / name for name in OWN_FOLDERS]
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty folder on the workspace's disk. What a killed command left there is cleared."""
+        with self.lock("scratch"):
+            folder = self.root / ".scratch"
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
     def real_images(self, split: str) -> list[LabelledImage]:
         rows = self.db.execute(
-            """SELECT id || suffix, width, height, labels FROM real_images JOIN images ON id = image
+            """SELECT id || suffix, width, height, labels, crowds FROM real_images JOIN images ON id = image
             WHERE split = ? ORDER BY id""",
             [split],
         )

@@ -1,13 +1,20 @@
 """Turns an image file into the one picture that the teacher, the editor and training all see."""
 
-import hashlib
 import io
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
+import xxhash
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+Pixels = NDArray[Any]
+"""H x W x 3 RGB bytes."""
+
 MOST_PIXELS = 80_000_000
+THUMBNAIL_SIDE = 8
 _LEAST_SIDE = 10  # Ultralytics drops smaller images.
 _JPEG_END = b"\xff\xd9"
 
@@ -16,50 +23,98 @@ class UnreadablePicture(Exception):
     """The message says why, in a few words."""
 
 
+class Reshaping(NamedTuple):
+    """Scale to `size`, then cut out `window`: left, top, right and bottom in the scaled pixels."""
+
+    size: tuple[int, int]
+    window: tuple[int, int, int, int]
+
+
+class Likeness(NamedTuple):
+    pixels: str
+    """Equal for equal pictures, however they were encoded."""
+    thumbnail: bytes
+
+
 @dataclass(frozen=True)
 class Picture:
     content: bytes
     suffix: str
     width: int
     height: int
-    pixels: str
-    """Equal for equal pictures, however they were encoded."""
+    likeness: Likeness
+    original: Likeness
+    """Before any reshaping."""
 
 
-def upright_rgb(content: bytes) -> Picture:
+def upright_rgb(content: bytes, reshaping: Reshaping | None = None) -> Picture:
     """The file itself if every decoder shows it alike, else the picture as a PNG."""
     try:
-        image = Image.open(io.BytesIO(content), formats=("PNG", "JPEG", "WEBP", "BMP", "TIFF"))
-        if image.width * image.height > MOST_PIXELS:
-            raise UnreadablePicture(f"over the limit of {MOST_PIXELS:,} pixels")
-        if min(image.size) < _LEAST_SIDE:
-            raise UnreadablePicture(f"a side is under {_LEAST_SIDE} pixels")
-        image.load()
+        image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "WEBP", "BMP", "TIFF"))
+        _check_size(*image.size)
         suffix = _plain_suffix(image, content)
-        picture = image if suffix else _as_rgb(ImageOps.exif_transpose(image))
+        # OpenCV is the quicker, but only Pillow says why a file cannot be read.
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB) if suffix else None
+        if pixels is None:
+            suffix, pixels = None, np.asarray(_as_rgb(ImageOps.exif_transpose(image)))
     except UnidentifiedImageError as error:
         raise UnreadablePicture("empty, or not an image") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UnreadablePicture(str(error)) from error
-    if not suffix:
-        encoded = io.BytesIO()
-        picture.info.clear()
-        picture.save(encoded, "PNG", compress_level=1)
-        content = encoded.getvalue()
-    pixels = hashlib.sha256(b"%d " % picture.width + picture.tobytes()).hexdigest()[:32]
-    return Picture(content, suffix or ".png", picture.width, picture.height, pixels)
+    if suffix and not reshaping:
+        likeness = _likeness(pixels)
+        return Picture(content, suffix, *image.size, likeness, likeness)
+    return from_pixels(pixels, reshaping)
+
+
+def from_pixels(pixels: Pixels, reshaping: Reshaping | None = None) -> Picture:
+    """From H x W x 3 or H x W x 1 bytes."""
+    _check_size(pixels.shape[1], pixels.shape[0])
+    if pixels.shape[2] == 1:
+        pixels = pixels.repeat(3, axis=2)
+    original = likeness = _likeness(pixels)
+    if reshaping:
+        left, top, right, bottom = reshaping.window
+        scaled = Image.fromarray(pixels).resize(reshaping.size, Image.Resampling.BICUBIC)
+        pixels = np.asarray(scaled.crop(reshaping.window))
+        _check_size(right - left, bottom - top)
+        likeness = _likeness(pixels)
+    content = cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+    return Picture(content, ".png", pixels.shape[1], pixels.shape[0], likeness, original)
+
+
+def shrunk(pixels: Pixels, side: int) -> Pixels:
+    """The mean colour of each cell of a side x side grid."""
+    # Halving has a fast path, and costs no accuracy while the cells stay large.
+    while min(pixels.shape[:2]) >= 8 * side and not pixels.shape[0] % 2 and not pixels.shape[1] % 2:
+        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(pixels, (side, side), interpolation=cv2.INTER_AREA)
+
+
+def _likeness(pixels: Pixels) -> Likeness:
+    digest = xxhash.xxh3_128_hexdigest(np.ascontiguousarray(pixels).data, seed=pixels.shape[1])
+    return Likeness(digest, shrunk(pixels, THUMBNAIL_SIDE).tobytes())
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MOST_PIXELS:
+        raise UnreadablePicture(f"over the limit of {MOST_PIXELS:,} pixels")
+    if min(width, height) < _LEAST_SIDE:
+        raise UnreadablePicture(f"a side is under {_LEAST_SIDE} pixels")
 
 
 def _plain_suffix(image: Image.Image, content: bytes) -> str | None:
-    turned = image.getexif().get(ExifTags.Base.Orientation, 1) != 1
-    if turned or image.mode != "RGB" or image.has_transparency_data:
+    if image.mode != "RGB" or image.has_transparency_data:
+        return None
+    # A PNG may keep its EXIF data at the end, where only decoding it would find them.
+    if image.format == "PNG" and (content[24] != 8 or b"eXIf" in content or getattr(image, "is_animated", False)):
+        return None
+    if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         return None
     if image.format == "JPEG":
         # Ultralytics re-encodes a JPEG that has bytes after its end marker.
         return ".jpg" if content.endswith(_JPEG_END) else None
-    bit_depth = content[24]
-    still = not getattr(image, "is_animated", False)
-    return ".png" if image.format == "PNG" and bit_depth == 8 and still else None
+    return ".png" if image.format == "PNG" else None
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -1,19 +1,24 @@
 """The image store: one read-only file for each picture, named by content."""
 
 import hashlib
+import itertools
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+import stat
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from boxvet.console import progress
 from boxvet.files import write_file
 from boxvet.workspace.ledger import transaction
-from boxvet.workspace.pictures import UnreadablePicture, upright_rgb
 
-_FILES_PER_COMMIT = 1000
+if TYPE_CHECKING:
+    from boxvet.workspace.pictures import Likeness, Pixels, Reshaping
+
+_FILES_PER_COMMIT = 256
 _MOST_BYTES = 1 << 29
 
 
@@ -23,10 +28,23 @@ class StoredImage(NamedTuple):
     width: int
     height: int
     pixels: str
+    thumbnail: bytes
 
     @property
     def name(self) -> str:
         return self.id + self.suffix
+
+
+class Incoming(NamedTuple):
+    picture: "Path | Pixels"
+    reshaping: "Reshaping | None" = None
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    image: StoredImage
+    original: "Likeness"
+    """Of the picture as it was given, before any reshaping."""
 
 
 class ImageStore:
@@ -41,52 +59,62 @@ class ImageStore:
     def path(self, name: str) -> Path:
         return Path(self.location(name))
 
-    def add(self, files: Sequence[Path]) -> Iterator[StoredImage | UnreadablePicture]:
-        """Copy files in, yielding for each its stored image or why it has none. Equal pictures share one."""
+    def add(self, pictures: Iterable[Incoming], count: int) -> Iterator[Taken | str]:
+        """Copy pictures in, yielding for each its stored image or why it has none. Equal pictures share one."""
+        # Imported here, so that commands which take in no picture start without OpenCV.
+        from boxvet.workspace.pictures import Likeness, UnreadablePicture, from_pixels, upright_rgb
+
         known = {row["id"]: StoredImage(*row) for row in self._db.execute("SELECT * FROM images")}
 
-        def copy_in(file: Path) -> StoredImage | UnreadablePicture:
+        def copy_in(incoming: Incoming) -> Taken | str:
+            given, reshaping = incoming
             try:
-                content = _read(file)
-                image_id = hashlib.sha256(content).hexdigest()[:32]
-                if image_id in known and self.path(known[image_id].name).exists():
-                    return known[image_id]
-                picture = upright_rgb(content)
+                content = _read(given) if isinstance(given, Path) else repr(given.shape).encode() + given.tobytes()
+            except OSError as error:
+                return error.strerror or str(error)
+            image_id = hashlib.sha256(content + repr(tuple(reshaping)).encode() if reshaping else content).hexdigest()[
+                :32
+            ]
+            if not reshaping and (image := known.get(image_id)) and self.path(image.name).exists():
+                return Taken(image, Likeness(image.pixels, image.thumbnail))
+            try:
+                picture = upright_rgb(content, reshaping) if isinstance(given, Path) else from_pixels(given, reshaping)
             except UnreadablePicture as error:
-                return UnreadablePicture(str(error))  # Afresh, as its traceback holds the file's bytes.
-            image = StoredImage(image_id, picture.suffix, picture.width, picture.height, picture.pixels)
-            write_file(self.path(image.name), picture.content, mode=0o444)
-            return image
+                return str(error)
+            image = StoredImage(image_id, picture.suffix, picture.width, picture.height, *picture.likeness)
+            write_file(self.location(image.name), picture.content, mode=0o444)
+            return Taken(image, picture.original)
 
+        remaining = iter(pictures)
         with (
-            ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as threads,
-            progress("Reading images", len(files)) as advance,
+            ThreadPoolExecutor(min(os.cpu_count() or 1, 16) + 1) as threads,
+            progress("Reading images", count) as advance,
         ):
-            for start in range(0, len(files), _FILES_PER_COMMIT):
-                copied = []
-                for result in threads.map(copy_in, files[start : start + _FILES_PER_COMMIT]):
-                    copied.append(result)
-                    advance(1)
+            # One batch is registered while the next is being read.
+            copying = [threads.submit(copy_in, item) for item in itertools.islice(remaining, _FILES_PER_COMMIT)]
+            while copying:
+                upcoming = [threads.submit(copy_in, item) for item in itertools.islice(remaining, _FILES_PER_COMMIT)]
+                copied = [future.result() for future in copying]
                 with transaction(self._db):
-                    registered = [self._register(r) if isinstance(r, StoredImage) else r for r in copied]
+                    registered = [self._register(taken) if isinstance(taken, Taken) else taken for taken in copied]
+                advance(len(copied))
                 yield from registered
+                copying = upcoming
 
-    def _register(self, image: StoredImage) -> StoredImage:
-        self._db.execute("INSERT OR IGNORE INTO images VALUES (?, ?, ?, ?, ?)", image)
+    def _register(self, taken: Taken) -> Taken:
+        image = taken.image
+        if self._db.execute("INSERT OR IGNORE INTO images VALUES (?, ?, ?, ?, ?, ?)", image).rowcount:
+            return taken
         first = self._db.execute("SELECT * FROM images WHERE pixels = ?", [image.pixels]).fetchone()
-        if first is None:  # The same file, decoded a shade differently by another version of Pillow.
-            return image
+        if first is None:  # The same file, decoded a shade differently by another version of a library.
+            return taken
         if first["id"] != image.id:
             self.path(image.name).unlink(missing_ok=True)
-        return StoredImage(*first)
+        return Taken(StoredImage(*first), taken.original)
 
 
 def _read(file: Path) -> bytes:
-    try:
-        if not file.is_file():
-            raise UnreadablePicture("the file is missing")
-        if file.stat().st_size > _MOST_BYTES:
-            raise UnreadablePicture(f"over the limit of {_MOST_BYTES >> 20} MB")
-        return file.read_bytes()
-    except OSError as error:
-        raise UnreadablePicture(error.strerror) from error
+    details = file.stat()
+    if not stat.S_ISREG(details.st_mode) or details.st_size > _MOST_BYTES:
+        raise OSError(f"not a file of at most {_MOST_BYTES >> 20} MB")
+    return file.read_bytes()

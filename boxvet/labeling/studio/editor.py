@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from boxvet.formats.label_studio import REJECT
 from boxvet.labeling.regions import Regions
 
-REJECT = "Reject image"
 MODEL_VERSION = "boxvet"
 """Boxes pre-fill only where this equals the project's, so it is the same for every teacher."""
 
@@ -55,7 +55,7 @@ def label_config(classes: Sequence[str], width: float, height: float) -> str:
         showInline="true",
     )
     for index, name in enumerate(classes):
-        label = SubElement(labels, "Label", value=name, background=_colour(index))
+        label = SubElement(labels, "Label", value=name, background=class_colour(index))
         if "$" in name:
             # The editor would read a variable's name. It shows a look-alike and answers with the alias.
             label.attrib |= {"value": name.replace("$", "\N{FULLWIDTH DOLLAR SIGN}"), "alias": name}
@@ -72,7 +72,7 @@ def label_config(classes: Sequence[str], width: float, height: float) -> str:
     return tostring(view, encoding="unicode")
 
 
-def _colour(index: int) -> str:
+def class_colour(index: int) -> str:
     channels = colorsys.hsv_to_rgb((0.09 + index * _GOLDEN_RATIO) % 1, 0.95, 1)
     return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)
 

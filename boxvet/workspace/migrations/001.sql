@@ -1,23 +1,25 @@
-CREATE TABLE workspace (id TEXT NOT NULL, dataset TEXT NOT NULL);
+CREATE TABLE workspace (id TEXT NOT NULL, dataset TEXT NOT NULL, format TEXT NOT NULL);
 
 CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
 
--- What `init` called each class of the dataset, so that a detector trained on the old names can be adopted.
-CREATE TABLE class_aliases (name TEXT PRIMARY KEY, class INTEGER NOT NULL REFERENCES classes);
+-- What became of each class of the real dataset (NULL: dropped), for detectors and pools that use the old names.
+CREATE TABLE class_aliases (name TEXT PRIMARY KEY, class INTEGER REFERENCES classes);
 
 CREATE TABLE images (
     id TEXT PRIMARY KEY,  -- hash of the file as it was given
     suffix TEXT NOT NULL,
     width INTEGER NOT NULL,
     height INTEGER NOT NULL,
-    pixels TEXT NOT NULL UNIQUE  -- hash of the upright RGB picture
+    pixels TEXT NOT NULL UNIQUE,  -- hash of the upright RGB picture
+    thumbnail BLOB NOT NULL  -- 8 x 8 RGB
 ) WITHOUT ROWID;
 
 CREATE TABLE real_images (
     image TEXT PRIMARY KEY REFERENCES images,
     split TEXT NOT NULL,
     source TEXT NOT NULL,
-    labels TEXT NOT NULL  -- YOLO rows
+    labels TEXT NOT NULL,  -- YOLO rows
+    crowds TEXT NOT NULL  -- likewise: regions that are not taught, and are ignored in scoring
 ) WITHOUT ROWID;
 
 -- Everything that was repaired or left out. `scope` is "real" or a pool's name.
@@ -26,7 +28,7 @@ CREATE TABLE findings (
     what TEXT NOT NULL,
     source TEXT NOT NULL,
     detail TEXT NOT NULL,
-    PRIMARY KEY (scope, what, source)
+    PRIMARY KEY (scope, source, what)
 ) WITHOUT ROWID;
 
 -- The last row is the current teacher.
@@ -40,17 +42,20 @@ CREATE TABLE teachers (
     val_map50 REAL
 );
 
-CREATE TABLE pools (name TEXT PRIMARY KEY);
+CREATE TABLE pools (
+    name TEXT PRIMARY KEY,
+    generator TEXT  -- JSON: the settings of `generate`
+);
 
 -- `state` and the columns after it follow from requests and review_events.
 CREATE TABLE members (
     pool TEXT NOT NULL REFERENCES pools,
     image TEXT NOT NULL REFERENCES images,
     source TEXT NOT NULL,
-    teacher INTEGER REFERENCES teachers,  -- NULL until boxes are proposed
+    teacher INTEGER REFERENCES teachers,  -- NULL unless a teacher proposed its boxes
     state TEXT NOT NULL DEFAULT 'pending',
     reason TEXT NOT NULL DEFAULT '',
-    labels TEXT,  -- YOLO rows of the answer that counts
+    labels TEXT,  -- YOLO rows: provided, or of the answer that counts
     answer INTEGER REFERENCES review_events,
     PRIMARY KEY (pool, image)
 ) WITHOUT ROWID;

@@ -1,0 +1,49 @@
+"""Cityscapes polygons, as boxes of its eight instance classes."""
+
+from pathlib import Path
+
+from boxvet.formats.dataset import Annotations, Entry, enclosing, number, split_named
+from boxvet.formats.documents import MALFORMED, explain, load_json
+from boxvet.formats.tree import Tree
+
+CLASS_OF_ID = {
+    24: "person",
+    25: "rider",
+    26: "car",
+    27: "truck",
+    28: "bus",
+    31: "train",
+    32: "motorcycle",
+    33: "bicycle",
+}
+
+
+def find(tree: Tree) -> list[Path]:
+    return tree.files("_gtfine_polygons.json") or tree.files("_gtcoarse_polygons.json")
+
+
+def add_frame(tree: Tree, annotations: Annotations, name: str, split: str) -> Entry:
+    """The entry of the frame that a file named CITY_SEQUENCE_FRAME_TYPE belongs to."""
+    frame = "_".join(name.split("_")[:3])
+    return tree.add_entry(annotations, f"{frame}_leftImg8bit.png", split, "leftImg8bit")
+
+
+def read(tree: Tree, files: list[Path]) -> Annotations:
+    annotations = Annotations("Cityscapes", in_pixels=True)
+    class_ids = {name: annotations.class_id(name) for name in CLASS_OF_ID.values()}
+    for file in files:
+        try:
+            content = load_json(file)
+            entry = add_frame(tree, annotations, file.name, split_named(file.parent.parent.name))
+            entry.declared_size = (number(content["imgWidth"]), number(content["imgHeight"]))
+            for item in content["objects"]:
+                class_id = class_ids.get(item["label"].removesuffix("group"))
+                if class_id is None or item.get("deleted") or not item["polygon"]:
+                    continue
+                _, left, top, right, bottom = enclosing(class_id, ((number(x), number(y)) for x, y in item["polygon"]))
+                # A polygon's corners are pixels, and belong to it.
+                row = (class_id, left, top, right + 1, bottom + 1)
+                (entry.crowds if item["label"].endswith("group") else entry.rows).append(row)
+        except MALFORMED as error:
+            annotations.problems.append(f"{tree.source(file)}: {explain(error)}")
+    return annotations

@@ -1,0 +1,125 @@
+"""Turns annotations into boxes, by the size that each image really has."""
+
+from collections.abc import Sequence
+
+from PIL import ExifTags, Image
+
+from boxvet.boxes import Boxes
+from boxvet.errors import BoxvetError, refuse_all
+from boxvet.formats.dataset import Annotations, Dataset, Entry, Finding, Row, Sample
+
+FRAMES = ("upright", "stored")
+# A box may overhang its image by this share of a side and still be said to fit it.
+_OVERHANG = 0.1
+_MOST_OVERHANGING = 0.3
+
+Header = tuple[int, int, int]
+"""The upright width and height, and the EXIF orientation."""
+
+
+def measure(name: str, annotations: Annotations, *, sizes: bool = False, exif_frame: str | None = None) -> Dataset:
+    """Image headers are read if the coordinates are pixels or `sizes` asks for them."""
+    if exif_frame not in (None, *FRAMES):
+        raise BoxvetError(f"--exif-frame takes {' or '.join(FRAMES)}, and not {exif_frame}.")
+    findings = list(annotations.findings)
+    if not annotations.in_pixels and not sizes:
+        samples = [to_sample(entry, None, findings) for entry in annotations.entries]
+        return Dataset(name, annotations.format, annotations.classes, samples, findings)
+
+    measured = []
+    for entry in annotations.entries:
+        if header := _read_header(entry.path):
+            measured.append((entry, header))
+        else:
+            findings.append(Finding("unreadable image left out", entry.source, "empty, missing or not an image"))
+    if annotations.in_pixels:
+        _turn_upright(measured, exif_frame, findings)
+        _check_scale(annotations.format, measured, findings)
+    samples = [to_sample(entry, header[:2], findings, annotations.in_pixels) for entry, header in measured]
+    return Dataset(name, annotations.format, annotations.classes, samples, findings)
+
+
+def to_sample(entry: Entry, size: tuple[int, int] | None, findings: list[Finding], in_pixels: bool = False) -> Sample:
+    scale = size if size and in_pixels else (1, 1)
+    boxes, repairs = Boxes.tidy(entry.rows, *scale)
+    findings += [Finding(what, entry.source, f"{count} in this image") for what, count in repairs.items()]
+    crowds = Boxes.tidy(entry.crowds, *scale)[0]
+    return Sample(entry.path, entry.source, entry.split, boxes, crowds, size, entry.has_labels)
+
+
+def _read_header(path: str) -> Header | None:
+    try:
+        with Image.open(path) as image:
+            # Asking a PNG for EXIF data that it has not announced would decode it whole.
+            tags = image.getexif() if image.format != "PNG" or "exif" in image.info else {}
+            orientation = tags.get(ExifTags.Base.Orientation, 1)
+            # Pillow reports a TIFF's size upright already.
+            sideways = orientation in (5, 6, 7, 8) and image.format != "TIFF"
+            return (*(image.size[::-1] if sideways else image.size), orientation)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return None
+
+
+def _fits(rows: Sequence[Row], width: float, height: float, slack: float = _OVERHANG) -> bool:
+    return all(right <= width * (1 + slack) and bottom <= height * (1 + slack) for *_, right, bottom in rows)
+
+
+def _turn_upright(measured: list[tuple[Entry, Header]], frame: str | None, findings: list[Finding]) -> None:
+    """Tools that declare a sideways JPEG's stored size disagree on which way up its boxes were drawn."""
+    doubtful = [
+        (entry, (width, height, orientation))
+        for entry, (width, height, orientation) in measured
+        if orientation in (5, 6, 7, 8) and width != height and entry.declared_size == (height, width) and entry.rows
+    ]
+    if doubtful and frame is None:
+        upright = all(_fits(entry.rows, width, height, 0.01) for entry, (width, height, _) in doubtful)
+        stored = all(_fits(entry.rows, height, width, 0.01) for entry, (width, height, _) in doubtful)
+        if upright == stored:
+            raise refuse_all(
+                "These images are turned by their EXIF data, and their boxes could have been drawn on the upright "
+                "picture or on the stored one. Say which with --exif-frame upright or --exif-frame stored, then "
+                "check the contact sheet:",
+                [entry.source for entry, _ in doubtful],
+            )
+        frame = "upright" if upright else "stored"
+    for entry, (width, height, orientation) in measured if frame == "stored" else doubtful:
+        if frame == "stored" and orientation in range(2, 9):
+            entry.rows = [_upright_row(row, width, height, orientation) for row in entry.rows]
+            entry.crowds = [_upright_row(row, width, height, orientation) for row in entry.crowds]
+            findings.append(Finding("boxes turned upright with their image", entry.source))
+        if entry.declared_size == (height, width):
+            entry.declared_size = (width, height)
+
+
+def _upright_row(row: Row, width: int, height: int, orientation: int) -> Row:
+    class_id, left, top, right, bottom = row
+    if orientation >= 5:
+        left, top, right, bottom = top, left, bottom, right
+    if orientation in (2, 3, 6, 7):
+        left, right = width - right, width - left
+    if orientation in (3, 4, 7, 8):
+        top, bottom = height - bottom, height - top
+    return class_id, left, top, right, bottom
+
+
+def _check_scale(format: str, measured: list[tuple[Entry, Header]], findings: list[Finding]) -> None:
+    """Refuses coordinates that were not meant as pixels of these images."""
+    problems, overhanging, count, reach = [], 0, 0, 0.0
+    for entry, (width, height, _) in measured:
+        count += len(entry.rows)
+        reach = max([reach, *(max(row[3:]) for row in entry.rows)])
+        overhanging += sum(not _fits([row], width, height) for row in entry.rows)
+        if entry.declared_size and entry.declared_size != (width, height):
+            sizes = "declared as {:g} x {:g}, but {} x {}".format(*entry.declared_size, width, height)
+            findings.append(Finding("declared size is wrong, so the image's own is used", entry.source, sizes))
+            if all(entry.declared_size) and not _fits(entry.rows, width, height):
+                problems.append(f"{entry.source}: {sizes}, and its boxes do not fit")
+    if problems:
+        raise refuse_all("These images were resized after labelling. Use the originals, or scale the boxes:", problems)
+    if count and reach <= 2:
+        raise BoxvetError(f"Every box lies within 2 pixels of the corner. {format} takes pixels, not shares.")
+    if overhanging > max(2, _MOST_OVERHANGING * count):
+        raise BoxvetError(
+            f"{overhanging} of {count} boxes reach far outside their images. Check that the images are the ones that "
+            "were labelled" + (", and that each bbox is [left, top, width, height]." if format == "COCO" else ".")
+        )

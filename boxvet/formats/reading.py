@@ -1,0 +1,81 @@
+"""Recognises a dataset's format from a folder, a file or a zip, and reads it."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from boxvet.errors import BoxvetError, refuse_all
+from boxvet.formats import citypersons, cityscapes, coco, cvat, label_studio, synscapes, voc, yolo
+from boxvet.formats.archives import unpack
+from boxvet.formats.dataset import Annotations
+from boxvet.formats.documents import MALFORMED, explain, load_json, load_xml
+from boxvet.formats.tree import ABSENT, Tree
+
+READERS = {
+    "yolo": yolo,
+    "coco": coco,
+    "voc": voc,
+    "cvat": cvat,
+    "label-studio": label_studio,
+    "cityscapes": cityscapes,
+    "citypersons": citypersons,
+    "synscapes": synscapes,
+}
+
+
+def read_annotations(
+    dataset: Path, scratch: Path, *, format: str | None = None, images: Path | None = None, skip: Iterable[Path] = ()
+) -> tuple[str, Annotations]:
+    """The dataset's name and annotations. A zip is unpacked into `scratch`; folders in `skip` are not entered."""
+    if format is not None and format not in READERS:
+        raise BoxvetError(f"--format takes {', '.join(READERS)}, and not {format}.")
+    for path in filter(None, (dataset, images)):
+        if not path.exists():
+            raise BoxvetError(f"{path} does not exist. Name a dataset's folder, its zip or its annotation file.")
+    if images and images.is_file():
+        images = unpack(images, scratch / "images")
+    name, tree = _open(Path(os.path.abspath(dataset)), scratch, images and images.resolve(), skip)
+
+    found = {key: files for key in ([format] if format else READERS) if (files := READERS[key].find(tree))}
+    if len(found) > 1:
+        choices = [f"--format {key} reads {tree.source(files[0])}" for key, files in found.items()]
+        raise refuse_all(f"{dataset} holds annotations in several formats. Choose one:", choices)
+    if not found:
+        raise _unrecognised(dataset, tree, format)
+    ((key, files),) = found.items()
+    annotations: Annotations = READERS[key].read(tree, files)
+    if annotations.problems:
+        raise refuse_all(f"Correct these {annotations.format} annotations in {dataset}:", annotations.problems)
+    if not annotations.entries:
+        absent = next((finding.source for finding in annotations.findings if finding.what == ABSENT), None)
+        cause = f"none of its images, such as {absent}, is in {images or dataset}" if absent else "it labels no image"
+        raise BoxvetError(f"{dataset} is {annotations.format}, but {cause}. Name their folder with --images DIR.")
+    return name, annotations
+
+
+def _open(dataset: Path, scratch: Path, images: Path | None, skip: Iterable[Path]) -> tuple[str, Tree]:
+    if dataset.is_dir():
+        return dataset.resolve().name, Tree(dataset.resolve(), images, skip=skip)
+    if dataset.suffix.lower() == ".zip":
+        return dataset.stem, Tree(unpack(dataset, scratch / "dataset"), images)
+    folder = dataset.parent.resolve()
+    # The images of annotations/instances.json lie beside that folder, not in it.
+    root = folder.parent if folder.name.lower() in ("annotations", "meta") else folder
+    return root.name, Tree(root, images, only=folder / dataset.name, skip=skip)
+
+
+def _unrecognised(dataset: Path, tree: Tree, format: str | None) -> BoxvetError:
+    """A damaged annotation file is the likeliest cause, so the first few are tried."""
+    damaged = []
+    for file in tree.files(".json", ".xml")[:10]:
+        try:
+            (load_json if file.suffix.lower() == ".json" else load_xml)(file)
+        except MALFORMED as error:
+            damaged.append(f"{tree.source(file)}: {explain(error)}")
+    expected = f"the format {format}" if format else f"a known format ({', '.join(READERS)})"
+    return refuse_all(
+        f"{dataset} is not a dataset in {expected}. "
+        "YOLO labels need a data.yaml or classes.txt with the class names; COCO needs `images` with a `file_name` "
+        "each, `annotations` and `categories`.",
+        damaged,
+    )

@@ -1,0 +1,41 @@
+"""Synscapes: meta/N.json for img/rgb/N.png."""
+
+from pathlib import Path
+
+from boxvet.formats.cityscapes import CLASS_OF_ID
+from boxvet.formats.dataset import Annotations, Finding, number
+from boxvet.formats.documents import MALFORMED, explain, load_json, mentions
+from boxvet.formats.tree import ABSENT, Tree
+
+# The simulator also boxes objects that stand behind others.
+_MOST_OCCLUSION = 0.9
+
+
+def find(tree: Tree) -> list[Path]:
+    files = [file for file in tree.files(".json") if file.parent.name == "meta"]
+    return files if files and mentions(files[0], b'"bbox2d"') else []
+
+
+def read(tree: Tree, files: list[Path]) -> Annotations:
+    annotations = Annotations("Synscapes", in_pixels=False)
+    class_ids = {label_id: annotations.class_id(name) for label_id, name in CLASS_OF_ID.items()}
+    for file in files:
+        try:
+            instances = load_json(file)["instance"]
+            folder = "rgb" if (file.parents[1] / "img" / "rgb").is_dir() else "rgb-2k"
+            # img/class and img/instance hold label maps of the same names.
+            if not tree.images_root and not (file.parents[1] / "img" / folder / f"{file.stem}.png").exists():
+                annotations.findings.append(Finding(ABSENT, f"img/{folder}/{file.stem}.png"))
+                continue
+            entry = tree.add_entry(annotations, f"img/{folder}/{file.stem}.png", "train")
+            for instance, box in instances["bbox2d"].items():
+                if instances["class"][instance] not in class_ids:
+                    continue
+                if number(instances["occluded"][instance]) > _MOST_OCCLUSION:
+                    annotations.findings.append(Finding("box of a hidden object dropped", entry.source))
+                    continue
+                left, top, right, bottom = (number(box[key]) for key in ("xmin", "ymin", "xmax", "ymax"))
+                entry.rows.append((class_ids[instances["class"][instance]], left, top, right, bottom))
+        except MALFORMED as error:
+            annotations.problems.append(f"{tree.source(file)}: {explain(error)}")
+    return annotations

@@ -1,0 +1,131 @@
+"""Makes images and takes them into a pool. Image `i` depends on the settings, the seed and `i` alone."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from boxvet.console import progress
+from boxvet.errors import BoxvetError
+from boxvet.formats.dataset import Finding
+from boxvet.formats.yolo_labels import format_labels
+from boxvet.labeling.intake import admit, check_pool_name
+from boxvet.pipeline.add import Added, finish_adding
+from boxvet.pipeline.class_rules import as_list
+from boxvet.pipeline.generators.diffusion import Diffusion, DiffusionSampler
+from boxvet.pipeline.generators.paste import CutAndPaste
+from boxvet.workspace import Workspace
+from boxvet.workspace.findings import record_findings, write_findings
+from boxvet.workspace.store import Incoming
+
+CUT_AND_PASTE, DIFFUSERS = "cut-and-paste", "diffusers"
+_MOST_IMAGES = 1_000_000
+_PASTED_PER_BATCH = 256
+
+Draw = Callable[[Sequence[int]], list[tuple[Image.Image | None, str | None]]]
+"""From indices to each one's picture and, if they are known, its YOLO rows."""
+
+
+def generate(
+    workspace: Workspace,
+    generator: str | Diffusion = CUT_AND_PASTE,
+    *,
+    pool: str,
+    count: int,
+    seed: int = 0,
+    batch: int = 8,
+    audit: bool = False,
+) -> Added:
+    """Make those of a pool's first `count` images that it does not have yet.
+
+    Cut-and-paste images come with their boxes, and with `audit` go to annotators. A `Diffusion`'s await `prelabel`.
+    """
+    check_pool_name(workspace, pool)
+    if not 1 <= count <= _MOST_IMAGES or seed < 0 or batch < 1:
+        raise BoxvetError(f"--count must be 1 to {_MOST_IMAGES:,}, --batch at least 1, and --seed not negative.")
+    if isinstance(generator, Diffusion):
+        folder = Path(generator.model).expanduser()
+        model = str(folder.resolve()) if folder.is_dir() else generator.model
+        classes = [str(name) for name in as_list(generator.classes)]
+        generator = replace(generator, model=model, prompts=as_list(generator.prompts), classes=classes)
+        settings = {"kind": DIFFUSERS, "seed": seed, **asdict(generator)}
+    elif generator == CUT_AND_PASTE:
+        settings, batch = {"kind": CUT_AND_PASTE, "seed": seed}, _PASTED_PER_BATCH
+    else:
+        raise BoxvetError(f"The generator is {CUT_AND_PASTE!r} or a boxvet.Diffusion, and not {generator!r}.")
+
+    with workspace.lock(f"generate-{pool}"):
+        _check_settings(workspace, pool, json.dumps(settings))
+        query = "SELECT source FROM members WHERE pool = :pool UNION SELECT source FROM findings WHERE scope = :pool"
+        done = {source for (source,) in workspace.db.execute(query, {"pool": pool})}
+        missing = [index for index in range(count) if _source(index) not in done]
+        new_images = 0
+        if missing:
+            draw = _diffuse(workspace, generator, seed) if isinstance(generator, Diffusion) else _paste(workspace, seed)
+            with progress("Generating", len(missing)) as advance:
+                for start in range(0, len(missing), batch):
+                    indices = missing[start : start + batch]
+                    new_images += _take(workspace, pool, json.dumps(settings), indices, draw(indices))
+                    advance(len(indices))
+    if pool not in workspace.pools():
+        raise BoxvetError("The pipeline's safety checker blanked every picture. Change the prompt.")
+    return finish_adding(workspace, pool, new_images, audit)
+
+
+def _source(index: int) -> str:
+    return f"{index:06}.png"
+
+
+def _check_settings(workspace: Workspace, pool: str, settings: str) -> None:
+    row = workspace.db.execute("SELECT generator FROM pools WHERE name = ?", [pool]).fetchone()
+    if row and row["generator"] != settings:
+        made = f"was generated with {row['generator']}" if row["generator"] else "holds images from elsewhere"
+        raise BoxvetError(
+            f"The pool {pool} {made}. Name a new pool{', or use those settings' * bool(row['generator'])}."
+        )
+
+
+def _paste(workspace: Workspace, seed: int) -> Draw:
+    paster = CutAndPaste(workspace)
+
+    def draw(indices: Sequence[int]) -> list[tuple[Image.Image | None, str | None]]:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as threads:
+            drawn = threads.map(lambda index: paster.draw(np.random.default_rng([seed, index])), indices)
+            return [(picture, format_labels(boxes)) for picture, boxes in drawn]
+
+    return draw
+
+
+def _diffuse(workspace: Workspace, settings: Diffusion, seed: int) -> Draw:
+    sampler = DiffusionSampler(settings, workspace.config.device, workspace.config.precision)
+
+    def draw(indices: Sequence[int]) -> list[tuple[Image.Image | None, str | None]]:
+        seeds = [int(np.random.SeedSequence([seed, index]).generate_state(1)[0]) for index in indices]
+        return [(picture, None) for picture in sampler.draw(indices, seeds)]
+
+    return draw
+
+
+def _take(
+    workspace: Workspace,
+    pool: str,
+    settings: str,
+    indices: Sequence[int],
+    drawn: list[tuple[Image.Image | None, str | None]],
+) -> int:
+    made = {_source(i): (picture, rows) for i, (picture, rows) in zip(indices, drawn, strict=True) if picture}
+    blanked = [Finding("blanked by the safety checker", _source(i)) for i in indices if _source(i) not in made]
+    if not made:
+        if pool in workspace.pools():
+            with workspace.transaction():
+                record_findings(workspace, pool, blanked)
+            write_findings(workspace)
+        return 0
+    pictures = (Incoming(np.asarray(picture.convert("RGB"))) for picture, _ in made.values())
+    labels = [rows for _, rows in made.values() if rows is not None]
+    return admit(workspace, pool, list(made), pictures, labels or None, blanked, generator=settings)

@@ -81,8 +81,10 @@ class Boxes:
                 if max(-left, -top, right - 1, bottom - 1) > 1e-4:
                     repairs[_CLIPPED] = repairs.get(_CLIPPED, 0) + 1
                 left, top, right, bottom = (min(max(side, 0.0), 1.0) for side in (left, top, right, bottom))
-            row = (class_id, *(round(side * _STEPS) / _STEPS for side in (left, top, right, bottom)), 1.0)
-            fault = _NO_AREA if row[3] <= row[1] or row[4] <= row[2] else _REPEATED if row in kept else None
+            left, top = round(left * _STEPS) / _STEPS, round(top * _STEPS) / _STEPS
+            right, bottom = round(right * _STEPS) / _STEPS, round(bottom * _STEPS) / _STEPS
+            row = (class_id, left, top, right, bottom, 1.0)
+            fault = _NO_AREA if right <= left or bottom <= top else _REPEATED if row in kept else None
             if fault:
                 repairs[fault] = repairs.get(fault, 0) + 1
             else:
@@ -110,16 +112,17 @@ def turned(
 
 
 def intersection_areas(first: Floats, second: Floats) -> Floats:
-    """N x M overlap areas of two `xyxy` arrays."""
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    return np.asarray(sides.clip(min=0).prod(axis=2))
+    """N x M overlap areas of two `xyxy` arrays, which may have more axes in front."""
+    first, second = first[..., :, None, :], second[..., None, :, :]
+    sides = (np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])).clip(min=0)
+    return np.asarray(sides[..., 0] * sides[..., 1])
 
 
 def areas(xyxy: Floats) -> Floats:
-    return np.asarray((xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1))
+    return np.asarray((xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1]))
 
 
 def iou(first: Floats, second: Floats) -> Floats:
-    """N x M intersection over union of two `xyxy` arrays."""
+    """N x M intersection over union of two `xyxy` arrays, which may have more axes in front."""
     shared = intersection_areas(first, second)
-    return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-18)
+    return shared / np.maximum(areas(first)[..., :, None] + areas(second)[..., None, :] - shared, 1e-18)

@@ -2,6 +2,7 @@
 
 import codecs
 import mmap
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,11 @@ def explain(error: Exception) -> str:
     return str(error) if isinstance(error, ValueError) else f"it is not laid out as the format requires ({error})"
 
 
-def _read(path: Path, limit: int) -> bytes:
-    if path.stat().st_size > limit:
-        raise ValueError(f"it is over the limit of {limit // 10**6:,} MB; split it into several files")
-    return path.read_bytes()
+def _read(path: Path | str, limit: int) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size > limit:
+            raise ValueError(f"it is over the limit of {limit // 10**6:,} MB; split it into several files")
+        return file.readall()
 
 
 def load_json(path: Path, shape: Any = Any) -> Any:
@@ -51,7 +53,7 @@ def load_xml(path: Path) -> ElementTree.Element:
         raise ValueError(f"not valid XML ({error}); correct it, and save it as UTF-8") from None
 
 
-def load_text(path: Path) -> str:
+def load_text(path: Path | str) -> str:
     try:
         text = _read(path, MOST_TEXT_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError:

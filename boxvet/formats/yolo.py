@@ -40,7 +40,7 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
             entry = Entry(image, tree.source(image), split, has_labels=label_file is not None)
             annotations.entries.append(entry)
             if label_file:
-                problems = _read_labels(Path(label_file), entry, annotations, "kpt_shape" in description)
+                problems = _read_labels(label_file, entry, annotations, "kpt_shape" in description)
                 annotations.problems += [f"{tree.source(label_file)}, {problem}" for problem in problems]
                 if users[label_file] > 1:
                     annotations.findings.append(
@@ -64,7 +64,7 @@ def _labels_by_image(tree: Tree) -> dict[str | None, str]:
         raise BoxvetError(f"{error}.") from None
 
 
-def _read_labels(path: Path, entry: Entry, annotations: Annotations, has_keypoints: bool) -> list[str]:
+def _read_labels(path: str, entry: Entry, annotations: Annotations, has_keypoints: bool) -> list[str]:
     try:
         entry.rows, problems, polygons = parse_labels(load_text(path), len(annotations.classes), has_keypoints)
     except ValueError as error:

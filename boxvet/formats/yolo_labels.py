@@ -1,23 +1,28 @@
 """YOLO label text: one row of class, centre and size for each box."""
 
-from boxvet.boxes import Boxes
+import math
+
+import numpy as np
+
+from boxvet.boxes import DECIMALS, Boxes
 from boxvet.formats.dataset import Row, enclosing, number
 
 # How far outside the image a value may lie and still be taken for a share of it.
 _SLACK = 0.1
+_TO_CORNERS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
+_TO_CENTRE_AND_SIZE = np.linalg.inv(_TO_CORNERS)
 
 
 def format_labels(boxes: Boxes) -> str:
     # Seven decimals hold the centre between any two six-decimal corners exactly.
-    return "".join(
-        f"{class_id} {(left + right) / 2:.7f} {(top + bottom) / 2:.7f} {right - left:.6f} {bottom - top:.6f}\n"
-        for class_id, left, top, right, bottom, _ in boxes.to_rows()
-    )
+    rows = np.column_stack([boxes.classes, boxes.xyxy @ _TO_CENTRE_AND_SIZE])
+    return "%d %.7f %.7f %.6f %.6f\n" * len(rows) % tuple(rows.ravel().tolist())
 
 
 def boxes_of(labels: str) -> Boxes:
     """The boxes of text that `format_labels` wrote."""
-    return Boxes.tidy(_corners(*map(float, line.split())) for line in labels.splitlines())[0]
+    rows = np.array(labels.split(), dtype=np.float64).reshape(-1, 5)
+    return Boxes(np.abs(rows[:, 1:] @ _TO_CORNERS).round(DECIMALS), rows[:, 0].astype(np.int64), np.ones(len(rows)))
 
 
 def parse_labels(text: str, class_count: int, has_keypoints: bool = False) -> tuple[list[Row], list[str], int]:
@@ -36,13 +41,14 @@ def parse_labels(text: str, class_count: int, has_keypoints: bool = False) -> tu
 
 def _parse_row(fields: list[str], class_count: int) -> Row:
     try:
-        class_id, *values = map(number, fields)
+        class_id, *values = map(float, fields)
+        finite = math.isfinite(class_id + sum(values))
     except ValueError:
+        finite = False
+    if not finite:
         if any("," in field or ";" in field for field in fields):
-            raise ValueError(
-                "has commas or semicolons; separate values by spaces and write decimals with a point"
-            ) from None
-        raise
+            raise ValueError("has commas or semicolons; separate values by spaces and write decimals with a point")
+        class_id, *values = map(number, fields)  # Names the field.
     if len(values) == 5:
         raise ValueError("has 6 values; if the last is a confidence, these are predictions and not labels")
     if len(values) < 4 or len(values) % 2:
@@ -53,10 +59,7 @@ def _parse_row(fields: list[str], class_count: int) -> Row:
         raise ValueError("coordinates must be shares of the image from 0 to 1; divide pixels by its size")
     if len(values) > 4:
         return enclosing(int(class_id), zip(values[::2], values[1::2], strict=True))
-    if min(values[2:]) < 0:
+    x, y, width, height = values
+    if width < 0 or height < 0:
         raise ValueError("the width or height is negative")
-    return _corners(class_id, *values)
-
-
-def _corners(class_id: float, x: float, y: float, width: float, height: float) -> Row:
     return int(class_id), x - width / 2, y - height / 2, x + width / 2, y + height / 2

@@ -1,11 +1,13 @@
 """What kind of detection task a set of labels is."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from boxvet.boxes import Boxes, areas, iou
 
+_PAIRS_AT_ONCE = 1_000_000
 SMALL = 0.01
 """A box is small if it covers less than this share of its image."""
 
@@ -13,11 +15,15 @@ SMALL = 0.01
 def regime(images: Sequence[Boxes]) -> dict[str, float | None]:
     """`mean_iou` is each image's mean over its pairs of boxes, averaged over the images that have a pair."""
     sizes = areas(np.concatenate([boxes.xyxy for boxes in images]))
-    overlaps = [
-        (iou(boxes.xyxy, boxes.xyxy).sum() - len(boxes)) / (len(boxes) * (len(boxes) - 1))
-        for boxes in images
-        if len(boxes) > 1
-    ]
+    by_count = defaultdict(list)
+    for boxes in images:
+        by_count[len(boxes)].append(boxes.xyxy)
+    overlaps = []
+    for count, same in by_count.items():
+        if count > 1:
+            # Stacked, since one image at a time is slow; and in blocks, since crowded images have many pairs.
+            for block in np.array_split(np.stack(same), min(len(same), len(same) * count**2 // _PAIRS_AT_ONCE + 1)):
+                overlaps += ((iou(block, block).sum(axis=(1, 2)) - count) / (count * (count - 1))).tolist()
     return {
         "boxes_per_image": len(sizes) / len(images),
         "small_share": float((sizes < SMALL).mean()) if len(sizes) else None,

@@ -46,9 +46,9 @@ def write_contact_sheets(workspace: Workspace) -> None:
     tiles = {source: (f"{split}: {source.rpartition('/')[2]}", LabelledImage(*image)) for source, split, *image in rows}
     folder = workspace.root / "first-look"
 
-    training = {image.name for image in workspace.real_images("train") if image.labels}
+    # Names are hashes, so their order is a shuffle.
     drawn = sorted(
-        (tile for tile in tiles.values() if tile[1].name in training), key=lambda t: shuffle_key(t[1].name, 0)
+        (tile for tile in tiles.values() if tile[0].startswith("train") and tile[1].labels), key=lambda t: t[1]
     )
     _write_sheet(workspace, folder / "boxes.png", drawn[:_TILES])
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from boxvet.boxes import Boxes, Integers
 from boxvet.errors import BoxvetError
@@ -17,6 +18,14 @@ from boxvet.workspace import SPLITS, Workspace
 from boxvet.workspace.store import Incoming, Taken
 
 NEAR_DUPLICATE = "near-duplicate of an image in another split"
+
+
+class _Kept(NamedTuple):
+    source: str
+    split: str
+    taken: Taken
+    labels: str
+    crowds: str
 
 
 def choose_splits(samples: Sequence[Sample], rules: Sequence[str], findings: list[Finding]) -> list[Sample]:
@@ -45,20 +54,16 @@ def store_real(workspace: Workspace, curated: list[Curated], resplit: bool, find
     kept = _store_once(workspace, curated, findings)
     if not kept:
         raise BoxvetError(f"No image of the dataset can be used{f': {findings[-1].what}' if findings else ''}.")
-    sources = [sample.source for sample, _ in kept]
-    pairs = related_pairs(sources, stack_thumbnails(taken.original.thumbnail for _, taken in kept))
-    given = ["train" if resplit else sample.split for sample, _ in kept]
+    sources = [item.source for item in kept]
+    pairs = related_pairs(sources, stack_thumbnails(item.taken.original.thumbnail for item in kept))
+    given = ["train" if resplit else item.split for item in kept]
     splits = draw_missing_splits(given, sources, groups_of(pairs, len(kept)))
     if not resplit:
         moved = zip(sources, given, splits, strict=True)
         findings += [Finding(f"drawn from train for the missing {new} split", s) for s, old, new in moved if old != new]
     findings += _near_duplicates(pairs, sources, splits)
 
-    class_count = len(workspace.classes)
-    rows = [
-        (taken.image.id, split, sample.source, format_labels(sample.boxes), _crowd_rows(sample.crowds, class_count))
-        for (sample, taken), split in zip(kept, splits, strict=True)
-    ]
+    rows = [(k.taken.image.id, split, k.source, k.labels, k.crowds) for k, split in zip(kept, splits, strict=True)]
     for split in SPLITS:
         if not any(row[3] for row in rows if row[1] == split):
             raise BoxvetError(
@@ -72,7 +77,7 @@ def store_real(workspace: Workspace, curated: list[Curated], resplit: bool, find
         workspace.db.executemany("INSERT INTO real_images VALUES (?, ?, ?, ?, ?)", rows)
 
 
-def _store_once(workspace: Workspace, curated: list[Curated], findings: list[Finding]) -> list[tuple[Sample, Taken]]:
+def _store_once(workspace: Workspace, curated: list[Curated], findings: list[Finding]) -> list[_Kept]:
     """Of copies, the one in test or else in validation stays."""
     curated = sorted(curated, key=lambda item: -SPLITS.index(item.sample.split))
     pictures = (Incoming(Path(item.sample.path), item.reshaping) for item in curated)
@@ -88,7 +93,8 @@ def _store_once(workspace: Workspace, curated: list[Curated], findings: list[Fin
             findings.append(Finding(f"{what} left out of {sample.split}", sample.source, first.source))
         else:
             first_with[taken.original.pixels] = first_with[taken.image.pixels] = sample
-            kept.append((sample, taken))
+            crowds = _crowd_rows(sample.crowds, len(workspace.classes)) if len(sample.crowds) else ""
+            kept.append(_Kept(sample.source, sample.split, taken, format_labels(sample.boxes), crowds))
     return kept
 
 

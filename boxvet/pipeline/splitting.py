@@ -104,6 +104,8 @@ def draw_missing_splits(splits: Sequence[str], sources: Sequence[str], groups: I
             f"Only {len(training)} usable training images remain, too few for training, validation and test. "
             "Copies of validation and test images do not count. Add images, or move some with --split or --resplit."
         )
+    if not missing:
+        return list(splits)
     members = defaultdict(list)
     for index in sorted(training, key=lambda index: _natural(sources[index])):
         members[groups[index]].append(index)

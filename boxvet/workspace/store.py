@@ -6,7 +6,7 @@ import os
 import sqlite3
 import stat
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,7 +18,8 @@ from boxvet.workspace.ledger import transaction
 if TYPE_CHECKING:
     from boxvet.workspace.pictures import Likeness, Pixels, Reshaping
 
-_FILES_PER_COMMIT = 256
+_FILES_PER_TASK, _TASKS_PER_COMMIT = 8, 64
+_LARGE_BLOCK = 30 << 20
 _MOST_BYTES = 1 << 29
 
 
@@ -85,16 +86,23 @@ class ImageStore:
             write_file(self.location(image.name), picture.content, mode=0o444)
             return Taken(image, picture.original)
 
+        # Freeing one large block makes glibc keep smaller ones, instead of faulting each picture's memory in anew.
+        bytes(_LARGE_BLOCK)
         remaining = iter(pictures)
         with (
-            ThreadPoolExecutor(min(os.cpu_count() or 1, 16) + 1) as threads,
+            ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as threads,
             progress("Reading images", count) as advance,
         ):
+
+            def start_batch() -> list[Future[list[Taken | str]]]:
+                parts = (list(itertools.islice(remaining, _FILES_PER_TASK)) for _ in range(_TASKS_PER_COMMIT))
+                return [threads.submit(lambda part: list(map(copy_in, part)), part) for part in parts if part]
+
             # One batch is registered while the next is being read.
-            copying = [threads.submit(copy_in, item) for item in itertools.islice(remaining, _FILES_PER_COMMIT)]
+            copying = start_batch()
             while copying:
-                upcoming = [threads.submit(copy_in, item) for item in itertools.islice(remaining, _FILES_PER_COMMIT)]
-                copied = [future.result() for future in copying]
+                upcoming = start_batch()
+                copied = [taken for future in copying for taken in future.result()]
                 with transaction(self._db):
                     registered = [self._register(taken) if isinstance(taken, Taken) else taken for taken in copied]
                 advance(len(copied))

@@ -6,13 +6,13 @@ CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
 CREATE TABLE class_aliases (name TEXT PRIMARY KEY, class INTEGER REFERENCES classes);
 
 CREATE TABLE images (
-    id TEXT PRIMARY KEY,  -- hash of the file as it was given
+    id TEXT PRIMARY KEY NOT NULL,  -- hash of the file as it was given
     suffix TEXT NOT NULL,
     width INTEGER NOT NULL,
     height INTEGER NOT NULL,
     pixels TEXT NOT NULL UNIQUE,  -- hash of the upright RGB picture
     thumbnail BLOB NOT NULL  -- 8 x 8 RGB
-) WITHOUT ROWID;
+);
 
 CREATE TABLE real_images (
     image TEXT PRIMARY KEY REFERENCES images,
@@ -20,7 +20,7 @@ CREATE TABLE real_images (
     source TEXT NOT NULL,
     labels TEXT NOT NULL,  -- YOLO rows
     crowds TEXT NOT NULL  -- likewise: regions that are not taught, and are ignored in scoring
-) WITHOUT ROWID;
+);
 
 -- Everything that was repaired or left out. `scope` is "real" or a pool's name.
 CREATE TABLE findings (

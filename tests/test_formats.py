@@ -383,3 +383,22 @@ def test_a_damaged_json_file_is_named_with_its_line(tmp_path):
     write(tmp_path / "set" / "labels.json", '{"images": [\n{"id": 1,}\n]}')
     with pytest.raises(BoxvetError, match=r"labels\.json: line 2"):
         read(tmp_path / "set")
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda text: b"", lambda text: text.encode()[:90], lambda text: text.encode("utf-16")]
+)
+def test_a_damaged_split_is_not_passed_over(spoil, tmp_path):
+    noise(tmp_path / "set" / "a.png", 0, SIZE)
+    content = coco([(1, "a.png")], [(1, 1, [1, 1, 9, 9])])
+    write(tmp_path / "set" / "train.json", content)
+    (tmp_path / "set" / "val.json").write_bytes(spoil(json.dumps(content)))
+    with pytest.raises(BoxvetError, match=r"val\.json: .*not valid UTF-8 JSON"):
+        read(tmp_path / "set")
+
+
+def test_class_names_lose_control_codes_and_have_one_spelling(tmp_path):
+    noise(tmp_path / "set" / "a.png", 0, SIZE)
+    categories = [(1, "\x1b[32mcat\x1b[0m\0"), (2, "caf\u00e9"), (3, " cafe\u0301\n")]
+    write(tmp_path / "set" / "a.json", coco([(1, "a.png")], [(1, 3, [1, 1, 9, 9])], categories))
+    assert read(tmp_path / "set").classes == ["cat", "caf\u00e9"]

@@ -1,5 +1,6 @@
 """Results as text."""
 
+import io
 import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         grid.add_column(Text(title), justify="right" if numeric else "left")
     for row in rows:
         grid.add_row(*(Text(str(cell)) for cell in row))
-    Console(width=1000).print(grid)
+    Console(file=(text := io.StringIO()), width=1000).print(grid)
+    click.echo(text.getvalue(), nl=False)
 
 
 def counted(counts: Mapping[str, int]) -> str:

@@ -1,5 +1,6 @@
 """COCO JSON: the official files, and Roboflow's and CVAT's exports."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Exported, Findi
 from boxvet.formats.documents import MALFORMED, explain, load_json, mentions
 from boxvet.formats.tree import Tree
 
+_USUAL_NAME = re.compile(r"instances_|_annotations\.coco\.")
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 
 
@@ -48,7 +50,7 @@ class _File(msgspec.Struct):
 
 def find(tree: Tree) -> list[Path]:
     files = [file for file in tree.files(".json") if tree.only or not file.name.startswith(_OTHER_TASKS)]
-    files = [file for file in files if mentions(file, b'"categories"', b'"file_name"')]
+    files = [file for file in files if _USUAL_NAME.match(file.name) or mentions(file, b'"categories"', b'"file_name"')]
     return [file for file in files if "trainval" not in file.name] or files
 
 

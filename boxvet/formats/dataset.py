@@ -3,6 +3,7 @@
 import math
 import re
 import shutil
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,7 +67,9 @@ class Annotations:
 
     def class_id(self, name: object) -> int:
         """The id of a class, which is added if it is new."""
-        text = " ".join(str(name).split())
+        if isinstance(name, str) and name in self._class_ids:
+            return self._class_ids[name]
+        text = clean_name(str(name))
         if text not in self._class_ids:
             if not text or name is None:
                 raise ValueError("a class has no name")
@@ -134,6 +137,12 @@ class Exported:
             for class_id, left, top, right, bottom, _ in boxes.to_rows():
                 row = (int(class_id), left * self.width, top * self.height, right * self.width, bottom * self.height)
                 yield bool(is_crowd), row
+
+
+def clean_name(name: str) -> str:
+    """A class's name in one spelling, without the control codes that XML and terminals cannot take."""
+    words = re.sub(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff]", "", name).split()
+    return unicodedata.normalize("NFC", " ".join(words))
 
 
 def split_named(*names: str) -> str:

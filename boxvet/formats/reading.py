@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+import msgspec
+
 from boxvet.errors import BoxvetError, refuse_all
 from boxvet.formats import citypersons, cityscapes, coco, cvat, label_studio, synscapes, voc, yolo
 from boxvet.formats.archives import unpack
@@ -44,6 +46,7 @@ def read_annotations(
         raise _unrecognised(dataset, tree, format)
     ((key, files),) = found.items()
     annotations: Annotations = READERS[key].read(tree, files)
+    annotations.problems += _damaged(tree, _passed_over(tree, files))
     if annotations.problems:
         raise refuse_all(f"Correct these {annotations.format} annotations in {dataset}:", annotations.problems)
     if not annotations.entries:
@@ -64,14 +67,27 @@ def _open(dataset: Path, scratch: Path, images: Path | None, skip: Iterable[Path
     return root.name, Tree(root, images, only=folder / dataset.name, skip=skip)
 
 
+def _passed_over(tree: Tree, files: list[Path]) -> list[Path]:
+    """Files like those that were read. One that is cut short is not recognised, and its split would go missing."""
+    suffixes = {file.suffix.lower() for file in files} & {".json", ".xml"}
+    folders, names = {file.parent for file in files}, {file.name for file in files}
+    others = set(tree.files(*suffixes)) - set(files)
+    return sorted(file for file in others if file.parent in folders or file.name in names)
+
+
+def _damaged(tree: Tree, files: Iterable[Path]) -> list[str]:
+    problems = []
+    for file in files:
+        try:
+            load_json(file, msgspec.Raw) if file.suffix.lower() == ".json" else load_xml(file)
+        except MALFORMED as error:
+            problems.append(f"{tree.source(file)}: {explain(error)}")
+    return problems
+
+
 def _unrecognised(dataset: Path, tree: Tree, format: str | None) -> BoxvetError:
     """A damaged annotation file is the likeliest cause, so the first few are tried."""
-    damaged = []
-    for file in tree.files(".json", ".xml")[:10]:
-        try:
-            (load_json if file.suffix.lower() == ".json" else load_xml)(file)
-        except MALFORMED as error:
-            damaged.append(f"{tree.source(file)}: {explain(error)}")
+    damaged = _damaged(tree, tree.files(".json", ".xml")[:10])
     expected = f"the format {format}" if format else f"a known format ({', '.join(READERS)})"
     return refuse_all(
         f"{dataset} is not a dataset in {expected}. "

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from boxvet.errors import BoxvetError
-from boxvet.formats.dataset import Finding, split_named
+from boxvet.formats.dataset import Finding, clean_name, split_named
 from boxvet.formats.documents import load_lines, mentions
 from boxvet.formats.tree import Tree
 
@@ -78,11 +78,11 @@ def class_names(description: dict[str, Any], path: Path) -> list[str]:
         names = [names[str(index)] for index in range(len(names))]
     if not isinstance(names, list) or not 0 < len(names) <= _MOST_CLASSES:
         raise BoxvetError(f"{path} needs `names`: a list of 1 to {_MOST_CLASSES:,} classes, such as [cat, dog].")
-    if not all(isinstance(name, str) and name.strip() for name in names):
+    if not all(isinstance(name, str) and clean_name(name) for name in names):
         raise BoxvetError(f"Each entry under `names` in {path} must be a name. Quote one that holds a colon.")
     if count and count != str(len(names)):
         raise BoxvetError(f"{path} says `nc: {count}` but lists {len(names)} names. Correct one of them.")
-    names = [" ".join(name.split()) for name in names]
+    names = [clean_name(name) for name in names]
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise BoxvetError(f"{path} lists the class {repeated[0]} twice. Rename one; --merge can join them.")
     return names

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from boxvet.errors import BoxvetError
+from boxvet.formats.dataset import clean_name
 
 
 def as_list(values: Sequence[str]) -> list[str]:
@@ -35,7 +36,7 @@ def read_renames(names: Sequence[str], rules: Sequence[str], option: str, may_dr
         # A class's name may itself hold "=", so the cut is the one that leaves known names on the left.
         fitting = (index for index in cuts if set(_listed(rule[:index], names)) <= set(names))
         cut = next(fitting, cuts[-1] if cuts else len(rule))
-        target = " ".join(rule[cut + 1 :].split())
+        target = clean_name(rule[cut + 1 :])
         if not cuts or not (target or may_drop):
             raise BoxvetError(f"{option} takes OLD,OLD=NEW, such as person,rider=person, and not {rule!r}.")
         for name in _known(_listed(rule[:cut], names), names, option):
@@ -56,9 +57,9 @@ def plan_attachments(names: Sequence[str], rules: Sequence[str]) -> dict[int, li
 
 
 def _listed(text: str, names: Sequence[str]) -> list[str]:
-    if text.strip() in names:
-        return [text.strip()]
-    return list(names) if text.strip() == "*" else [name.strip() for name in text.split(",")]
+    if (text := clean_name(text)) in names:
+        return [text]
+    return list(names) if text == "*" else [name.strip() for name in text.split(",")]
 
 
 def _known(listed: list[str], names: Sequence[str], option: str) -> list[str]:

@@ -9,13 +9,19 @@ from boxvet.labeling.statistics import pool_status
 from boxvet.pipeline.mixes import outdated_mixes
 from boxvet.pipeline.results import Row, write_results
 from boxvet.workspace import SPLITS, Workspace
-from boxvet.workspace.findings import count_findings
+from boxvet.workspace.findings import FINDINGS_FILE, count_findings, write_findings
 
 
 def status(workspace: Workspace) -> dict[str, Any]:
-    """What `boxvet status --json` prints. Pool folders and the results table are rebuilt if they are gone."""
+    """What `boxvet status --json` prints. Views of the ledger are written again if they are gone."""
     pool_folders = workspace.root / "pools"
     write_pools(workspace, [p for p in workspace.pools() if not (pool_folders / p / "manifest.csv").exists()])
+    if not (workspace.root / FINDINGS_FILE).exists():
+        write_findings(workspace)
+    if not (workspace.root / "first-look").exists():
+        from boxvet.pipeline.first_look import write_contact_sheets
+
+        write_contact_sheets(workspace)
 
     real = {split: workspace.real_images(split) for split in SPLITS}
     teacher = workspace.db.execute(

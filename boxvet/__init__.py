@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from boxvet.pipeline.generators.diffusion import Diffusion as Diffusion
     from boxvet.pipeline.init import init as init
     from boxvet.pipeline.mixes import mix as mix
+    from boxvet.pipeline.remove import remove as remove
     from boxvet.pipeline.results import results as results
     from boxvet.pipeline.status import status as status
     from boxvet.pipeline.study import train as train
@@ -47,6 +48,7 @@ _MODULE_OF = {
     "mix": "pipeline.mixes",
     "prelabel": "labeling.prelabel",
     "pull_reviewed": "pipeline.audit",
+    "remove": "pipeline.remove",
     "requeue": "pipeline.audit",
     "restore": "pipeline.audit",
     "results": "pipeline.results",

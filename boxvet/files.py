@@ -12,6 +12,8 @@ from pathlib import Path
 
 import platformdirs
 
+from boxvet.layout import LEDGER_FILE, OWN_FOLDERS, UNFINISHED_LEDGER
+
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"})
 
 
@@ -90,17 +92,19 @@ def prune(folder: Path, wanted: Mapping[str, object]) -> set[str]:
     return present & wanted.keys()
 
 
-def walk(folder: Path, skip: Iterable[Path] = ()) -> list[str]:
+def walk(folder: Path) -> list[str]:
     """Every file below `folder` that is not hidden, sorted. As text, since paths are slow by the thousand."""
     found: list[str] = []
-    visited = {os.path.realpath(path) for path in skip} - {os.path.realpath(folder)}
+    visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
         real_parent = os.path.realpath(parent)
         if real_parent in visited:
             folders.clear()
             continue
         visited.add(real_parent)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        # A workspace within the folder must not bring its real images and its pools along.
+        own = OWN_FOLDERS if LEDGER_FILE in names or UNFINISHED_LEDGER in names else ()
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in own)
         found += [f"{parent}{os.sep}{name}" for name in names if not name.startswith(".")]
     return sorted(found)
 

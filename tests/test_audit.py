@@ -124,7 +124,7 @@ def test_predictions_turned_into_annotations_are_no_review(workspace, studio, ta
 def test_a_second_review_starts_from_the_first_and_replaces_it(workspace, studio, tasks):
     answer(studio, tasks[0], keep=slice(1))
     answer(studio, tasks[1])
-    assert "1 images" in cli("-w", workspace.root, "requeue", "--pool", "gen", "--state", "corrected").output
+    assert "Queued 1 images" in cli("-w", workspace.root, "requeue", "--pool", "gen", "--state", "corrected").output
     assert states(workspace)["0000.png"] == "pending" and list(pool_labels(workspace)) == ["0001.png"]
     (again,) = server_tasks(studio, workspace)[4:]
     assert len(again["predictions"][0]["result"]) == 1

@@ -402,3 +402,45 @@ def test_class_names_lose_control_codes_and_have_one_spelling(tmp_path):
     categories = [(1, "\x1b[32mcat\x1b[0m\0"), (2, "caf\u00e9"), (3, " cafe\u0301\n")]
     write(tmp_path / "set" / "a.json", coco([(1, "a.png")], [(1, 3, [1, 1, 9, 9])], categories))
     assert read(tmp_path / "set").classes == ["cat", "caf\u00e9"]
+
+
+def test_coco_trainval_counts_unless_train_repeats_it_and_masks_are_no_photos(tmp_path):
+    root = tmp_path / "set"
+    for seed, split in enumerate(("trainval", "test", "val")):
+        noise(root / ("annotations/panoptic_val" if split == "val" else split) / f"{seed}.png", seed, SIZE)
+        write(root / "annotations" / f"instances_{split}.json", coco([(1, f"{seed}.jpg")], [(1, 1, [1, 1, 9, 9])]))
+    assert set(pixel_boxes(read(root))) == {("train", "0.png"), ("test", "1.png")}
+    shutil.copy(root / "annotations" / "instances_trainval.json", root / "annotations" / "instances_train.json")
+    assert len(read(root).samples) == 2
+
+
+def test_names_that_repeat_in_every_sequence(tmp_path):
+    for seed in range(3):
+        noise(tmp_path / "set" / f"scene{seed}" / "rgb" / "0.png", seed, SIZE)
+        write(tmp_path / "set" / f"scene{seed}" / "gt.json", coco([(1, "rgb/0.png")], [(1, 1, [seed, 0, 9, 9])]))
+    lefts = {sample.source: round(200 * sample.boxes.xyxy[0, 0]) for sample in read(tmp_path / "set").samples}
+    assert lefts == {f"scene{seed}/rgb/0.png": seed for seed in range(3)}
+
+
+def test_yolo_labels_for_images_that_lie_elsewhere(tmp_path):
+    root = tmp_path / "set"
+    write(root / "obj.names", "cat\ndog\n")
+    write(root / "valid.txt", "data/obj/b.jpg\n")
+    for name, class_id in {"labels/train/a": 0, "labels/test/a": 1, "obj/b": 1}.items():
+        write(root / f"{name}.txt", f"{class_id} 0.5 0.5 0.2 0.4\n")
+    for seed, name in enumerate(("train/a.jpg", "b.jpg")):
+        noise(tmp_path / "photos" / name, seed, SIZE)
+    dataset = read(root, images=tmp_path / "photos")
+    assert pixel_boxes(dataset) == {
+        ("train", "a.jpg"): [("cat", 80, 30, 120, 70)],
+        ("val", "b.jpg"): [("dog", 80, 30, 120, 70)],
+    }
+    assert found(dataset) == {"listed image is absent"}
+
+
+def test_a_zip_with_windows_separators(tmp_path):
+    with zipfile.ZipFile(tmp_path / "set.zip", "w") as archive:
+        archive.write(noise(tmp_path / "a.png", 0, SIZE), "images\\train\\a.png")
+        archive.writestr("labels\\train\\a.txt", "0 0.5 0.5 0.2 0.4")
+        archive.writestr("data.yaml", "train: images/train\nnames: [cat]")
+    assert pixel_boxes(read(tmp_path / "set.zip")) == {("train", "a.png"): [("cat", 80, 30, 120, 70)]}

@@ -191,3 +191,28 @@ def test_init_takes_over_nothing(workspace, tmp_path):
     (tmp_path / "mine" / "runs").mkdir(parents=True)
     with pytest.raises(BoxvetError, match="has runs"):
         boxvet.init(tmp_path / "real", tmp_path / "mine")
+
+
+def test_another_workspace_in_the_dataset_is_not_part_of_it(tmp_path):
+    dataset = small_dataset(tmp_path / "set")
+    (dataset / "data.yaml").unlink()
+    (dataset / "classes.txt").write_text("vehicle\n")
+    inner = boxvet.init(dataset, dataset / "first")
+    boxvet.generate(inner, pool="pasted", count=9)
+    assert boxvet.init(dataset, tmp_path / "second").real_images("train") == inner.real_images("train")
+
+
+def test_datasets_side_by_side_are_not_taken_for_the_first(tmp_path):
+    for name in "ab":
+        small_dataset(tmp_path / "sets" / name)
+    with pytest.raises(BoxvetError, match="several descriptions"):
+        read(tmp_path / "sets")
+
+
+def test_of_copies_the_labelled_one_stays_and_stray_labels_are_listed(tmp_path):
+    dataset = small_dataset(tmp_path / "set")
+    shutil.copy(dataset / "train" / "images" / "1.png", dataset / "train" / "images" / "1 - Copy.png")
+    (dataset / "train" / "labels" / "lost.txt").write_text(CLEAN)
+    workspace = boxvet.init(dataset, tmp_path / "workspace")
+    assert boxvet.status(workspace)["real"]["train"] == {"images": 4, "boxes": 4}
+    assert ("label file of no image in any split", "train/labels/lost.txt") in findings(workspace)

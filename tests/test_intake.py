@@ -2,6 +2,7 @@
 
 import io
 import shutil
+import struct
 
 import cv2
 import numpy as np
@@ -15,6 +16,8 @@ from boxvet.files import file_digest
 from boxvet.labeling.intake import check_pool_name, take_in
 from boxvet.labeling.pools import write_pools
 from boxvet.workspace.pictures import UnreadablePicture, upright_rgb
+
+MISTYPED_EXIF = b"Exif\0\0II*\0" + struct.pack("<IH" + "HHI4s" * 2 + "I", 8, 2, 274, 3, 1, b"\6", 296, 2, 2, b"2", 0)
 
 
 def encoded(picture, kind, **options):
@@ -38,6 +41,9 @@ def turned(kind):
     "content",
     [
         turned("JPEG"),
+        # ResolutionUnit as text, which Pillow cannot write back.
+        encoded(halves().rotate(90, expand=True), "JPEG", exif=MISTYPED_EXIF),
+        encoded(halves(), "JPEG", xmp=b'<rdf:Description tiff:Orientation="6"/>') + b" ",
         turned("PNG"),
         turned("WEBP"),
         turned("TIFF"),

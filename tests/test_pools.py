@@ -11,7 +11,9 @@ from helpers import (
     cli,
     manifest,
     noise,
+    noise_folder,
     pool_labels,
+    propose,
     read_csv,
     scene_dataset,
     server_tasks,
@@ -92,6 +94,7 @@ def test_altered_copies_of_held_out_images_stay_out_and_look_alikes_come_in(tmp_
     take_in(workspace, out, "gen")
     assert sources(workspace) == ["same-place-new-object.png", "training-image.png"]
     assert findings(workspace) == {
+        "training-image.png": "copy of a real training image, kept",
         "jpeg.jpg": "copy of a real test image left out",
         "enlarged.png": "copy of a real test image left out",
         "shrunk.webp": "copy of a real val image left out",
@@ -217,3 +220,26 @@ def test_diffusers_pipelines_do_not_depend_on_batch_or_interruption(kind, option
     pictures = np.array(stored(workspace), int)
     assert np.abs(pictures - stored(workspace, "at-once")).max() <= 1 < np.abs(pictures[0] - pictures[2]).mean()
     assert boxvet.status(workspace)["pools"]["gen"]["generator"]["steps"] == 2
+
+
+def test_the_uncropped_original_of_a_held_out_image_stays_out(tmp_path):
+    dataset = scene_dataset(tmp_path / "scenes", train=4, val=2, test=2)
+    workspace = boxvet.init(dataset, tmp_path / "workspace", curation=boxvet.Curation(crop=64))
+    for pool, curation in {"whole": None, "other-crop": boxvet.Curation(crop=80)}.items():
+        assert boxvet.add(workspace, dataset, pool=pool, curation=curation).new_images == 4
+
+
+def test_remove_takes_out_only_what_nobody_has_answered(workspace, studio, tmp_path):
+    for pool, first_seed in (("gen", 1000), ("slip", 2000)):
+        propose(workspace, noise_folder(tmp_path / pool, 3, first_seed), pool)
+    boxvet.prelabel(workspace, pool="gen")
+    answer(studio, server_tasks(studio, workspace)[0])
+    assert boxvet.remove(workspace, pool="gen", provided=True) == 2
+    assert states(workspace) == {"0000.png": "accepted"} and len(server_tasks(studio, workspace)) == 1
+    assert "and the empty pool" in cli("-w", workspace.root, "remove", "--pool", "slip").stdout
+    assert workspace.pools() == ["gen"] and not (workspace.root / "pools" / "slip").exists()
+
+    boxvet.generate(workspace, pool="pasted", count=2)
+    with pytest.raises(BoxvetError, match="Name a new pool"):
+        take_in(workspace, tmp_path / "slip", "pasted")
+    assert [boxvet.remove(workspace, pool="pasted", provided=provided) for provided in (False, True)] == [0, 2]

@@ -19,6 +19,7 @@ for command in (
     data.generate,
     audit.prelabel,
     data.add,
+    data.remove,
     studio.studio,
     audit.pull_reviewed,
     audit.requeue,

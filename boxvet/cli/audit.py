@@ -96,7 +96,7 @@ def requeue(
         share=1.0 if part is None else part,
         push=not no_push,
     )
-    click.echo(f"{count} images of {pool} await a second review.")
+    click.echo(f"Queued {count} images of {pool} for a second review; images that were open already do not count.")
 
 
 @click.command(cls=Command)

@@ -1,4 +1,4 @@
-"""init, add, generate and export."""
+"""init, add, generate, remove and export."""
 
 import re
 from pathlib import Path
@@ -124,3 +124,18 @@ def export(out: Path, splits: list[str] | None, **options: Any) -> None:
     """
     counts = boxvet.export(open_workspace(), out, splits=splits or (), **options)
     click.echo(f"Wrote {out}: {', '.join(f'{split} {count} images' for split, count in counts.items())}.")
+
+
+@click.command(cls=Command)
+@click.option("--pool", required=True, metavar="NAME", help="The pool.")
+@click.option("--provided", is_flag=True, help="Also the images that came with labels.")
+def remove(pool: str, provided: bool) -> None:
+    """Take a pool's unanswered images out of it, and the pool too if nothing is left.
+
+    Images that anyone has answered or skipped always stay.
+
+    Example: boxvet remove --pool dti
+    """
+    workspace = open_workspace()
+    count = boxvet.remove(workspace, pool=pool, provided=provided)
+    click.echo(f"Removed {count} images from {pool}" + ("." if pool in workspace.pools() else ", and the empty pool."))

@@ -39,7 +39,7 @@ def counted(counts: Mapping[str, int]) -> str:
 def print_findings(counts: Mapping[str, int]) -> None:
     if counts:
         summary = "; ".join(f"{what}: {count}" for what, count in counts.items())
-        click.echo(f"Listed in findings.csv: {summary}.")
+        click.echo(f"Images listed in findings.csv: {summary}.")
 
 
 def print_real(status: Mapping[str, Any]) -> None:
@@ -61,7 +61,7 @@ def print_first_look(status: Mapping[str, Any], look: Mapping[str, Any]) -> None
         f"(under 1% of the image); mean area {regime['mean_area']:.1%}; mean IoU within an image: {overlap}."
     )
     if status["findings"]:
-        click.echo("\nRepaired, left out or worth knowing; each is listed in findings.csv:")
+        click.echo("\nImages in which something was repaired, left out or is worth knowing; findings.csv lists them:")
         for what, count in status["findings"].items():
             click.echo(f"{count:>7}  {what}")
     click.echo(f"\nCheck the boxes in {look['contact_sheet']}")

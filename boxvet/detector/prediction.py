@@ -68,7 +68,9 @@ def predict_with(
         for canvas, indices in by_canvas.items():
             work = partial(predict_batch, engine.for_canvas(*canvas))
             batches = [indices[start : start + engine.batch] for start in range(0, len(indices), engine.batch)]
-            for start in range(0, len(batches), _BATCHES_QUEUED):
+            # Alone, since OpenVINO's bindings can deadlock if two threads make their first call at once.
+            yield work(batches[0])
+            for start in range(1, len(batches), _BATCHES_QUEUED):
                 yield from threads.map(work, batches[start : start + _BATCHES_QUEUED])
 
 

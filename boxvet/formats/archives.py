@@ -47,7 +47,9 @@ def unpack(path: Path, target: Path) -> Path:
         needed = sum(member.file_size for member in archive.infolist())
         if needed > shutil.disk_usage(target).free:
             raise BoxvetError(f"Unpacking {path} needs {needed / 1e9:,.1f} GB, and the workspace's disk has less.")
-        archive.extractall(target)
+        for member in archive.infolist():
+            member.filename = member.filename.replace("\\", "/")  # As some Windows tools write them.
+            archive.extract(member, target)
     return target
 
 

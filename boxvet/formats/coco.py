@@ -51,7 +51,12 @@ class _File(msgspec.Struct):
 def find(tree: Tree) -> list[Path]:
     files = [file for file in tree.files(".json") if tree.only or not file.name.startswith(_OTHER_TASKS)]
     files = [file for file in files if _USUAL_NAME.match(file.name) or mentions(file, b'"categories"', b'"file_name"')]
-    return [file for file in files if "trainval" not in file.name] or files
+    # Beside a train file, a trainval file only repeats it and the val file.
+    return [file for file in files if "trainval" not in file.name or _train_file(file) not in files]
+
+
+def _train_file(trainval: Path) -> Path:
+    return trainval.with_name(trainval.name.replace("trainval", "train"))
 
 
 def read(tree: Tree, files: list[Path]) -> Annotations:

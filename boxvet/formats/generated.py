@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,15 +41,15 @@ class Generated:
             yield from read_batch(path)
 
 
-def find_generated(path: Path, scratch: Path, skip: Iterable[Path]) -> Generated:
-    """Zips are unpacked into `scratch`. Folders in `skip` are not entered."""
+def find_generated(path: Path, scratch: Path) -> Generated:
+    """Zips are unpacked into `scratch`."""
     found = Generated()
     if path.is_dir():
-        _add_folder(found, path.resolve(), "", scratch, list(skip))
+        _add_folder(found, path.resolve(), "", scratch)
     elif not path.exists():
         raise BoxvetError(f"{path} does not exist. Name the folder, zip or .npz that holds the generated images.")
     elif path.suffix.lower() == ".zip":
-        _add_folder(found, unpack(path, scratch), "", None, [])
+        _add_folder(found, unpack(path, scratch), "", None)
     else:
         _add_file(found, path, printable(path.name), None)
     if not found.files and not found.batches:
@@ -57,8 +57,8 @@ def find_generated(path: Path, scratch: Path, skip: Iterable[Path]) -> Generated
     return found
 
 
-def _add_folder(found: Generated, folder: Path, prefix: str, scratch: Path | None, skip: list[Path]) -> None:
-    names = [file[len(str(folder)) + 1 :].replace(os.sep, "/") for file in walk(folder, skip)]
+def _add_folder(found: Generated, folder: Path, prefix: str, scratch: Path | None) -> None:
+    names = [file[len(str(folder)) + 1 :].replace(os.sep, "/") for file in walk(folder)]
     by_products = _by_products(names)
     for name in names:
         if name in by_products:
@@ -74,7 +74,7 @@ def _add_file(found: Generated, path: Path, source: str, scratch: Path | None) -
     elif suffix == ".npz":
         found.batches.append((source, path, batch_size(path)))
     elif suffix == ".zip" and scratch:
-        _add_folder(found, unpack(path, Path(tempfile.mkdtemp(dir=scratch))), f"{source}/", None, [])
+        _add_folder(found, unpack(path, Path(tempfile.mkdtemp(dir=scratch))), f"{source}/", None)
     elif suffix == ".zip":
         found.findings.append(Finding("zip within a zip left out", source))
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from PIL import ExifTags, Image
+from PIL import Image
 
+from boxvet import exif
 from boxvet.boxes import Boxes
 from boxvet.errors import BoxvetError, refuse_all
 from boxvet.formats.dataset import Annotations, Dataset, Entry, Finding, Row, Sample
@@ -50,12 +51,8 @@ def to_sample(entry: Entry, size: tuple[int, int] | None, findings: list[Finding
 def _read_header(path: str) -> Header | None:
     try:
         with Image.open(path) as image:
-            # Asking a PNG for EXIF data that it has not announced would decode it whole.
-            tags = image.getexif() if image.format != "PNG" or "exif" in image.info else {}
-            orientation = tags.get(ExifTags.Base.Orientation, 1)
-            # Pillow reports a TIFF's size upright already.
-            sideways = orientation in (5, 6, 7, 8) and image.format != "TIFF"
-            return (*(image.size[::-1] if sideways else image.size), orientation)
+            turn = exif.orientation(image)
+            return (*(image.size[::-1] if turn >= 5 else image.size), turn)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None
 

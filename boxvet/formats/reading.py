@@ -26,9 +26,9 @@ READERS = {
 
 
 def read_annotations(
-    dataset: Path, scratch: Path, *, format: str | None = None, images: Path | None = None, skip: Iterable[Path] = ()
+    dataset: Path, scratch: Path, *, format: str | None = None, images: Path | None = None
 ) -> tuple[str, Annotations]:
-    """The dataset's name and annotations. A zip is unpacked into `scratch`; folders in `skip` are not entered."""
+    """The dataset's name and annotations. A zip is unpacked into `scratch`."""
     if format is not None and format not in READERS:
         raise BoxvetError(f"--format takes {', '.join(READERS)}, and not {format}.")
     for path in filter(None, (dataset, images)):
@@ -36,7 +36,7 @@ def read_annotations(
             raise BoxvetError(f"{path} does not exist. Name a dataset's folder, its zip or its annotation file.")
     if images and images.is_file():
         images = unpack(images, scratch / "images")
-    name, tree = _open(Path(os.path.abspath(dataset)), scratch, images and images.resolve(), skip)
+    name, tree = _open(Path(os.path.abspath(dataset)), scratch, images and images.resolve())
 
     found = {key: files for key in ([format] if format else READERS) if (files := READERS[key].find(tree))}
     if len(found) > 1:
@@ -56,15 +56,15 @@ def read_annotations(
     return name, annotations
 
 
-def _open(dataset: Path, scratch: Path, images: Path | None, skip: Iterable[Path]) -> tuple[str, Tree]:
+def _open(dataset: Path, scratch: Path, images: Path | None) -> tuple[str, Tree]:
     if dataset.is_dir():
-        return dataset.resolve().name, Tree(dataset.resolve(), images, skip=skip)
+        return dataset.resolve().name, Tree(dataset.resolve(), images)
     if dataset.suffix.lower() == ".zip":
         return dataset.stem, Tree(unpack(dataset, scratch / "dataset"), images)
     folder = dataset.parent.resolve()
     # The images of annotations/instances.json lie beside that folder, not in it.
     root = folder.parent if folder.name.lower() in ("annotations", "meta") else folder
-    return root.name, Tree(root, images, only=folder / dataset.name, skip=skip)
+    return root.name, Tree(root, images, only=folder / dataset.name)
 
 
 def _passed_over(tree: Tree, files: list[Path]) -> list[Path]:
@@ -92,6 +92,6 @@ def _unrecognised(dataset: Path, tree: Tree, format: str | None) -> BoxvetError:
     return refuse_all(
         f"{dataset} is not a dataset in {expected}. "
         "YOLO labels need a data.yaml or classes.txt with the class names; COCO needs `images` with a `file_name` "
-        "each, `annotations` and `categories`.",
+        "each, `annotations` and `categories`. Archives other than zip must be unpacked first.",
         damaged,
     )

@@ -5,7 +5,6 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -14,24 +13,24 @@ from boxvet.files import IMAGE_SUFFIXES, printable, walk
 from boxvet.formats.dataset import Annotations, Entry, Finding
 
 ABSENT = "listed image is absent"
+# Label maps, which have the names of their photos.
+_MASK_FOLDER = re.compile(r"/(panoptic_\w+|Segmentation(Class|Object)\w*|\w*pixelmaps|masks?)(/|$)")
 # pix2pixHD names each picture after its input, with this ending.
 _TRANSLATED = "_synthesized_image"
 
 
 class Tree:
-    def __init__(
-        self, root: Path, images: Path | None = None, only: Path | None = None, skip: Iterable[Path] = ()
-    ) -> None:
+    def __init__(self, root: Path, images: Path | None = None, only: Path | None = None) -> None:
         """`images` holds the pictures if `root` does not. `only` is the one annotation file to read."""
         self.root = root
         self.only = only
         self.images_root = images
-        self._skip = list(skip)
+        self._narrowed: set[tuple[str, ...]] = set()
         self._claims: dict[str, tuple[str, str, int]] = {}
 
     @cached_property
     def _listing(self) -> list[str]:
-        return walk(self.root, self._skip)
+        return walk(self.root)
 
     def files(self, *endings: str) -> list[Path]:
         """The annotation files whose lower-case names end so."""
@@ -46,20 +45,39 @@ class Tree:
         return printable(os.path.relpath(text, self.root))
 
     @cached_property
+    def texts(self) -> list[str]:
+        return [file for file in self._listing if file.endswith(".txt")]
+
+    @cached_property
     def images(self) -> list[str]:
-        listing = walk(self.images_root, self._skip) if self.images_root else self._listing
+        listing = walk(self.images_root) if self.images_root else self._listing
         return [file for file in listing if file[file.rfind(".") :].lower() in IMAGE_SUFFIXES]
 
     @cached_property
-    def _index(self) -> dict[tuple[str, ...], list[str]]:
-        """By stem, and by folder and stem."""
+    def _by_ending(self) -> dict[tuple[str, ...], list[str]]:
+        """By stem; and, once `_narrow` has needed it, by stem and the folders above it."""
         index: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for file in self.images:
-            _, folder, name = file.rsplit(os.sep, 2)
-            stem = _stem(name).removesuffix(_TRANSLATED)
-            index[stem,].append(file)
-            index[folder, stem].append(file)
-        return index
+            folder, _, name = file.rpartition(os.sep)
+            if not _MASK_FOLDER.search(folder, len(str(self.images_root or self.root))):
+                index[(_stem(name).removesuffix(_TRANSLATED),)].append(file)
+        return dict(index)
+
+    def _narrow(self, parts: list[str]) -> tuple[list[str], bool]:
+        """The images of that stem whose folders end most like these, and whether all the folders matched."""
+        key: tuple[str, ...] = (_stem(parts[-1]),)
+        for folder in reversed(parts[:-1]):
+            if len(self._by_ending.get(key, ())) < 2:
+                break
+            if key not in self._narrowed:
+                self._narrowed.add(key)
+                for file in self._by_ending[key]:
+                    own = file.split(os.sep)
+                    self._by_ending.setdefault((*key, own[max(0, len(own) - 1 - len(key))]), []).append(file)
+            if (*key, folder) not in self._by_ending:
+                break
+            key = (*key, folder)
+        return self._by_ending.get(key, []), len(key) == len(parts)
 
     def _likeness(self, file: str, reference: str, hints: str) -> tuple[int, bool, int, int]:
         own, parts = self.source(file).split("/"), reference.replace("\\", "/").split("/")
@@ -73,9 +91,11 @@ class Tree:
         Of several with that name, it is the one whose folders end most like the reference's, and then the one
         whose path has most words of `hints`. A tie is a ValueError.
         """
-        *_, folder, name = f"/{reference}".replace("\\", "/").split("/")
-        stem = _stem(name)
-        candidates = self._index.get((folder, stem)) or self._index.get((stem,), [])
+        parts = [part for part in reference.replace("\\", "/").split("/") if part not in ("", ".")] or [""]
+        candidates, whole = self._narrow(parts)
+        if whole and len(candidates) > 1:
+            # The reference may be relative to the annotation file, which `hints` then names.
+            candidates = self._narrow(hints.split("/")[:-1] + parts)[0]
         if len(candidates) < 2:
             return candidates[0] if candidates else None
         (likeness, best), (next_likeness, second) = sorted(

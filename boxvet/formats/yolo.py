@@ -1,21 +1,23 @@
 """YOLO datasets, as Ultralytics, Roboflow and Darknet lay them out."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import yaml
 
 from boxvet.errors import BoxvetError
 from boxvet.files import mirror, prune, write_file
-from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Exported, Finding
+from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Exported, Finding, split_named
 from boxvet.formats.documents import load_text
 from boxvet.formats.tree import Tree
 from boxvet.formats.yolo_labels import format_labels, parse_labels
-from boxvet.formats.yolo_layout import class_names, find_descriptions, read_description, split_images
+from boxvet.formats.yolo_layout import class_names, find_descriptions, listed_splits, read_description, split_images
 
 find = find_descriptions
+_LABEL_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\d[\d.]*[ \t,;]+[-\d.]|$)")
 
 
 def read(tree: Tree, files: list[Path]) -> Annotations:
@@ -24,29 +26,68 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
     if not description.keys() & {"train", "val", "test"} and files[0].suffix.lower() not in (".yaml", ".yml"):
         folder = tree.root  # A bare list of names may lie anywhere in the dataset.
     annotations = Annotations("YOLO", in_pixels=False, classes=class_names(description, files[0]))
-    splits, annotations.findings = split_images(description, files[0], folder, tree)
-    elsewhere = _labels_by_image(tree) if tree.images_root else None
+    if tree.images_root:
+        label_files = _pair_by_name(tree, listed_splits(description, folder), annotations)
+    else:
+        splits, annotations.findings = split_images(description, files[0], folder, tree)
+        label_files = _pair_by_place(tree, splits, annotations)
 
-    for split, images in splits.items():
-        if elsewhere is None:
-            label_files = [next(filter(os.path.isfile, _label_places(image)), None) for image in images]
-        else:
-            label_files = [elsewhere.get(image) for image in images]
-        if split == "train" and not any(label_files):
-            looked = " and ".join(_label_places(images[0])) if elsewhere is None else f"its name in {tree.root}"
-            raise BoxvetError(f"No training image has a label file. For {images[0]}, boxvet tried {looked}.")
-        users = Counter(label_files)
-        for image, label_file in zip(images, label_files, strict=True):
-            entry = Entry(image, tree.source(image), split, has_labels=label_file is not None)
-            annotations.entries.append(entry)
-            if label_file:
-                problems = _read_labels(label_file, entry, annotations, "kpt_shape" in description)
-                annotations.problems += [f"{tree.source(label_file)}, {problem}" for problem in problems]
-                if users[label_file] > 1:
-                    annotations.findings.append(
-                        Finding("label file shared with an image of the same stem", entry.source)
-                    )
+    users = Counter(label_files)
+    for entry, label_file in zip(annotations.entries, label_files, strict=True):
+        entry.has_labels = label_file is not None
+        if label_file:
+            problems = _read_labels(label_file, entry, annotations, "kpt_shape" in description)
+            annotations.problems += [f"{tree.source(label_file)}, {problem}" for problem in problems]
+            if users[label_file] > 1:
+                annotations.findings.append(Finding("label file shared with an image of the same stem", entry.source))
+    if not tree.images_root:
+        unused = _label_files(file for file in tree.texts if file not in users)
+        annotations.findings += [Finding("label file of no image in any split", tree.source(file)) for file in unused]
     return annotations
+
+
+def _pair_by_place(tree: Tree, splits: Mapping[str, list[str]], annotations: Annotations) -> list[str | None]:
+    """Adds an entry for each image, and returns their label files."""
+    label_files = []
+    for split, images in splits.items():
+        found = [next(filter(os.path.isfile, _label_places(image)), None) for image in images]
+        if split == "train" and not any(found):
+            looked = " and ".join(_label_places(images[0]))
+            raise BoxvetError(f"No training image has a label file. For {images[0]}, boxvet tried {looked}.")
+        annotations.entries += [Entry(image, tree.source(image), split) for image in images]
+        label_files += found
+    return label_files
+
+
+def _pair_by_name(tree: Tree, listed: Mapping[str, str], annotations: Annotations) -> list[str | None]:
+    """Likewise, for images that lie apart from the labels."""
+    added = []
+    for file in _label_files(tree.texts):
+        name = tree.source(file)
+        try:
+            image = tree.source(tree.find_image(name[:-4]) or "")
+            folders = [
+                *reversed(name.split("/")[:-1]),
+                listed.get(Path(name).stem, ""),
+                *reversed(image.split("/")[:-1]),
+            ]
+            added.append((tree.add_entry(annotations, name[:-4], split_named(*folders)), file))
+        except ValueError as error:
+            annotations.problems.append(f"{name}: {error}")
+    label_of = {id(entry): file for entry, file in added}
+    label_files: list[str | None] = [label_of[id(entry)] for entry in annotations.entries]
+    if label_files:
+        for image in sorted(set(tree.images) - {entry.path for entry in annotations.entries}):
+            annotations.findings.append(Finding("no label file, left out", tree.source(image)))
+    return label_files
+
+
+def _label_files(texts: Iterable[str]) -> Iterator[str]:
+    """Those that are empty or start like a label row, unlike lists and notes."""
+    for text in texts:
+        with open(text, "rb") as file:
+            if _LABEL_START.match(file.read(64)):
+                yield text
 
 
 def _label_places(image: str) -> list[str]:
@@ -55,13 +96,6 @@ def _label_places(image: str) -> list[str]:
     swaps = [index for index in reversed(range(len(parts))) if parts[index].lower() in ("images", "jpegimages")]
     swapped = [[*parts[:i], "Labels" if parts[i] == "Images" else "labels", *parts[i + 1 :]] for i in swaps]
     return [os.sep.join(place) for place in (*swapped, parts)]
-
-
-def _labels_by_image(tree: Tree) -> dict[str | None, str]:
-    try:
-        return {tree.find_image(tree.source(file)[:-4]): str(file) for file in Tree(tree.root).files(".txt")}
-    except ValueError as error:
-        raise BoxvetError(f"{error}.") from None
 
 
 def _read_labels(path: str, entry: Entry, annotations: Annotations, has_keypoints: bool) -> list[str]:

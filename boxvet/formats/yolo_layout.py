@@ -32,13 +32,18 @@ def find_descriptions(tree: Tree) -> list[Path]:
     """The file that names the classes: Ultralytics' YAML, else Darknet's .data, else a bare list."""
     yamls = [file for file in tree.files(".yaml", ".yml") if tree.only or _describes_data(file)]
     lists = tree.files(".names", "classes.txt", "_darknet.labels")
-    if not yamls and not tree.only and len(tree.files(".txt")) <= len(tree.files("classes.txt")):
+    if not yamls and not tree.only and len(tree.texts) <= len(tree.files("classes.txt")):
         return []
-    files = yamls or [file for file in tree.files(".data") if mentions(file, b"names")] or lists
-    files = [file for file in files if len(file.parts) == min(len(other.parts) for other in files)]
-    files = [file for file in files if file.stem.lower() == "data"] or files
-    # Roboflow repeats one list in every split's folder.
-    if len({file.read_bytes() for file in files}) > 1:
+    darknet = [file for file in tree.files(".data") if mentions(file, b"names")]
+    files = yamls or darknet or lists
+    depth = min((len(file.parts) for file in (*yamls, *darknet, *lists)), default=0)
+    if files is not lists and not any(len(file.parts) == depth for file in files):
+        files = [*(file for file in lists if len(file.parts) == depth), *files]
+    else:
+        files = [file for file in files if len(file.parts) == depth]
+        files = [file for file in files if file.stem.lower() == "data"] or files
+    # Roboflow repeats one list of names in every split's folder.
+    if len(files) > 1 and not (set(files) <= set(lists) and len({file.read_bytes() for file in files}) == 1):
         raise BoxvetError(f"{tree.root} has several descriptions ({', '.join(map(tree.source, files))}). Name one.")
     return files[:1]
 
@@ -94,7 +99,7 @@ def split_images(
     """The images of each split that the dataset has. If it tells no split apart, all are for training."""
     splits: dict[str, list[str]] = {}
     findings: list[Finding] = []
-    for split in () if tree.images_root else _SPLIT_NAMES:
+    for split in _SPLIT_NAMES:
         places = _places(split, description, path, folder, findings)
         images = list(dict.fromkeys(image for place in places for image in _images_at(place, folder)))
         if same := [name for name, others in splits.items() if set(images) == set(others)]:
@@ -107,6 +112,16 @@ def split_images(
     if not splits:
         raise BoxvetError(f"{path} comes with no image. Give their folder as `train:` there, or with --images DIR.")
     return splits, findings
+
+
+def listed_splits(description: dict[str, Any], folder: Path) -> dict[str, str]:
+    """The split of each stem that a list file names, for images that lie elsewhere than the list says."""
+    split_of: dict[str, str] = {}
+    for split, aliases in _SPLIT_NAMES.items():
+        entries = [str(description.get(alias, f"{alias}.txt")) for alias in aliases]
+        for place in filter(None, (_locate(entry, "", folder) for entry in entries if entry.endswith(".txt"))):
+            split_of |= {PurePosixPath(line.replace("\\", "/")).stem: split for line in load_lines(place)}
+    return split_of
 
 
 def _places(split: str, description: dict[str, Any], path: Path, folder: Path, findings: list[Finding]) -> list[Path]:

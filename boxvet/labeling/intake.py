@@ -31,9 +31,10 @@ def check_pool_name(workspace: Workspace, pool: str) -> None:
 def take_in(workspace: Workspace, images: Path, pool: str) -> int:
     """Add what a generator wrote to a pool, with no labels. Returns how many images were new to it."""
     with workspace.scratch() as scratch:
-        # A folder that contains the workspace must not bring the real images along.
-        found = find_generated(images, scratch, skip=workspace.own_folders)
-        return admit(workspace, pool, found.sources(), map(Incoming, found.pictures()), findings=found.findings)
+        found = find_generated(images, scratch)
+        new_images = admit(workspace, pool, found.sources(), map(Incoming, found.pictures()), findings=found.findings)
+    write_findings(workspace)
+    return new_images
 
 
 def admit(
@@ -49,32 +50,39 @@ def admit(
 
     Newer labels replace those of an image that is still `provided`, and never a person's.
     """
+    made_with = workspace.db.execute("SELECT generator FROM pools WHERE name = ?", [pool]).fetchone()
+    if made_with and made_with["generator"] and not generator:
+        raise BoxvetError(f"The pool {pool} was made by `boxvet generate`. Name a new pool for other images.")
     results = list(workspace.store.add(pictures, len(sources)))
-    leaks = find_leaks(workspace, [taken.image for taken in results if isinstance(taken, Taken)])
+    leaks = find_leaks(workspace, [taken for taken in results if isinstance(taken, Taken)])
+    db, new_images, left_out, noted = workspace.db, 0, [], list(findings)
     with workspace.transaction():
-        source_of = dict(workspace.db.execute("SELECT image, source FROM members WHERE pool = ?", [pool]).fetchall())
-        size_before = len(source_of)
-        rows, left_out = [], []
+        db.execute("INSERT OR IGNORE INTO pools VALUES (?, ?)", [pool, generator])
         for index, (source, taken) in enumerate(zip(sources, results, strict=True)):
             if not isinstance(taken, Taken):
                 left_out.append(Finding(UNREADABLE, source, taken))
-            elif (image := taken.image.id) in leaks:
+                continue
+            image, rows = taken.image.id, labels[index] if labels else None
+            member = db.execute("SELECT * FROM members WHERE pool = ? AND image = ?", [pool, image]).fetchone()
+            if image in leaks:
                 left_out.append(Finding(f"copy of a real {leaks[image][0]} image left out", source, leaks[image][1]))
-            elif source_of.setdefault(image, source) != source:
-                left_out.append(Finding("duplicate left out", source, source_of[image]))
-            else:
-                rows.append((pool, image, source, *(("provided", labels[index]) if labels else ("pending", None))))
-        if not source_of:
+                continue
+            if member is None:
+                new = [pool, image, source, "pending" if rows is None else "provided", rows]
+                db.execute("INSERT INTO members (pool, image, source, state, labels) VALUES (?, ?, ?, ?, ?)", new)
+                new_images += 1
+            elif member["source"] != source:
+                left_out.append(Finding("duplicate left out", source, member["source"]))
+                continue
+            elif member["state"] == "provided" and rows not in (None, member["labels"]):
+                db.execute("UPDATE members SET labels = ? WHERE pool = ? AND image = ?", [rows, pool, image])
+                noted.append(Finding("labels replaced by newer ones", source))
+            # A generator that memorises is judged on that too, so these stay.
+            if real := db.execute("SELECT source FROM real_images WHERE image = ?", [image]).fetchone():
+                noted.append(Finding("copy of a real training image, kept", source, real["source"]))
+        if not db.execute("SELECT 1 FROM members WHERE pool = ?", [pool]).fetchone():
             what, source, detail = left_out[0]
             raise BoxvetError(f"None of the {len(sources)} images can be used. The first, {source}: {what} ({detail}).")
-        workspace.db.execute("INSERT OR IGNORE INTO pools VALUES (?, ?)", [pool, generator])
-        workspace.db.executemany(
-            """INSERT INTO members (pool, image, source, state, labels) VALUES (?, ?, ?, ?, ?)
-            ON CONFLICT DO UPDATE SET labels = excluded.labels
-            WHERE state = 'provided' AND excluded.state = 'provided'""",
-            rows,
-        )
-        workspace.db.executemany("DELETE FROM findings WHERE scope = ? AND source = ?", [(pool, s) for s in sources])
-        record_findings(workspace, pool, [*findings, *left_out])
-    write_findings(workspace)
-    return len(source_of) - size_before
+        db.executemany("DELETE FROM findings WHERE scope = ? AND source = ?", [(pool, source) for source in sources])
+        record_findings(workspace, pool, noted + left_out)
+    return new_images

@@ -11,16 +11,16 @@ from boxvet.labeling.sync import forget_tasks
 def remove_wasteful_tasks(project: Project) -> None:
     """Never one with an answer or a draft. If its image still needs a task, the next push sends a good one."""
     db = project.workspace.db
-    # Needless: about a decided image, overtaken by a later round, or doubled by an import that landed late.
+    # Needless: about a removed or decided image, overtaken by a later round, or doubled by an import that landed late.
     unanswered = db.execute(
-        f"""SELECT task_id, (state IN {DECIDED} AND skips = 0)
+        f"""SELECT task_id, state IS NULL OR (state IN {DECIDED} AND skips = 0)
             OR round < (SELECT max(round) FROM requests WHERE pool = members.pool AND image = members.image)
             OR (skips = 0 AND EXISTS (
                 SELECT 1 FROM tasks AS twin INDEXED BY tasks_by_request
                 WHERE twin.project = own.project AND twin.image = own.image AND twin.round = own.round
                     AND (twin.answers + twin.skips > 0 OR twin.task_id < own.task_id)))
-        FROM tasks AS own JOIN members ON members.pool = ? AND members.image = own.image
-        WHERE project = ? AND answers = 0""",
+        FROM tasks AS own LEFT JOIN members ON members.pool = ? AND members.image = own.image
+        WHERE project = ? AND answers = 0 AND own.image IS NOT NULL""",
         [project.pool, project.row],
     ).fetchall()
     if not unanswered:

@@ -19,7 +19,7 @@ from boxvet.pipeline.curation import Curation, curate
 from boxvet.pipeline.init import read_dataset
 from boxvet.pipeline.results import write_results
 from boxvet.workspace import Workspace
-from boxvet.workspace.findings import count_findings
+from boxvet.workspace.findings import count_findings, write_findings
 from boxvet.workspace.store import Incoming
 
 _WHY = "These boxes came with the picture. Check them, and look for missed objects."
@@ -54,7 +54,7 @@ def add(
     check_pool_name(workspace, pool)
     curation = curation or Curation()
     with workspace.scratch() as scratch:
-        given = read_dataset(workspace, dataset, scratch, curation, format, images, exif_frame)
+        given = read_dataset(dataset, scratch, curation, format, images, exif_frame)
         vehicles_of = plan_attachments(given.classes, as_list(curation.attach))
         new_class_of = _map_classes(workspace, given, as_list(map), gone=list(vehicles_of))
         findings = [finding for finding in given.findings if " split " not in f" {finding.what}"]
@@ -63,6 +63,7 @@ def add(
         curated = curate([s for s in given.samples if s.has_labels], curation, vehicles_of, new_class_of, findings)
         if not curated:
             raise BoxvetError(f"No image of {dataset} can be used: {findings[-1].what}.")
+        curated.sort(key=lambda item: not len(item.sample.boxes))  # Of copies, one with boxes stays.
         samples = [item.sample for item in curated]
         findings += [Finding("crowd or difficult region: not taught", s.source) for s in samples if len(s.crowds)]
         pictures = (Incoming(Path(item.sample.path), item.reshaping) for item in curated)
@@ -80,6 +81,7 @@ def finish_adding(workspace: Workspace, pool: str, new_images: int, audit: bool)
                 add_request(workspace, pool, image, "proposal", _WHY, as_regions(boxes_of(labels)))
                 settle(workspace, pool, image)
     write_pools(workspace, [pool])
+    write_findings(workspace)
     write_results(workspace)
     pushed = prelabel(workspace, pool=pool) if audit else None
     return Added(pool, new_images, state_counts(workspace, pool), count_findings(workspace, pool), pushed)

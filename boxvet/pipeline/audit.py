@@ -11,6 +11,7 @@ from boxvet.labeling.pull import Pulled, pull, pull_export
 from boxvet.labeling.requeue import request_second_review
 from boxvet.labeling.reviews import restore_deleted
 from boxvet.labeling.studio.client import NotFound
+from boxvet.pipeline.class_rules import as_list
 from boxvet.pipeline.results import write_results
 from boxvet.workspace import Workspace
 
@@ -82,7 +83,7 @@ def requeue(
         # An answer that is already waiting on the server must not pass for the second review.
         pull_reviewed(workspace, pools=[pool])
     with workspace.lock_pool(pool):
-        count = request_second_review(workspace, pool, sources, states, annotator, share)
+        count = request_second_review(workspace, pool, as_list(sources), as_list(states), annotator, share)
     write_pools(workspace, [pool])
     write_results(workspace)
     if push and count and pull_reviewed(workspace, pools=[pool]).without_project:

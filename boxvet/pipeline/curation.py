@@ -12,6 +12,7 @@ from boxvet.formats.dataset import ANY_CLASS, Finding, Sample
 from boxvet.shuffle import shuffle_key
 from boxvet.workspace.pictures import Reshaping
 
+_NO_TARGET, _OVER_THE_CAP = "image with no target left out", "over --max-images, left out"
 _LEAST_VISIBLE = 0.5
 _MOST_POSITIONS = 256
 _SIDES = range(32, 8193)
@@ -75,10 +76,14 @@ def curate(
             sample = replace(sample, boxes=boxes, crowds=Boxes.from_rows(crowds))
         item = _reshape(sample, curation, findings) if curation.reshapes else Curated(sample, None)
         if curation.only_with_target and not len(item.sample.boxes):
-            findings.append(Finding("image with no target left out", sample.source))
+            findings.append(Finding(_NO_TARGET, sample.source))
         else:
             curated.append(item)
-    return _cap(curated, curation.max_images, findings)
+    curated = _cap(curated, curation.max_images, findings)
+    # What was repaired in an image that does not stay is of no interest.
+    gone = {finding.source for finding in findings if finding.what in (_NO_TARGET, _OVER_THE_CAP)}
+    findings[:] = [f for f in findings if f.source not in gone or f.what in (_NO_TARGET, _OVER_THE_CAP)]
+    return curated
 
 
 def _attach(sample: Sample, vehicles_of: Mapping[int, Sequence[int]], findings: list[Finding]) -> Sample:
@@ -165,7 +170,5 @@ def _cap(curated: list[Curated], most: int | None, findings: list[Finding]) -> l
         place[index] = (seen[split] + 0.5) / sizes[split]
         seen[split] += 1
     kept = set(sorted(place, key=place.__getitem__)[:most])
-    findings += [
-        Finding("over --max-images, left out", c.sample.source) for i, c in enumerate(curated) if i not in kept
-    ]
+    findings += [Finding(_OVER_THE_CAP, c.sample.source) for i, c in enumerate(curated) if i not in kept]
     return [item for index, item in enumerate(curated) if index in kept]

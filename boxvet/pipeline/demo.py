@@ -22,6 +22,7 @@ from boxvet.labeling.studio.access import StudioAccess, studio_down, studio_up
 from boxvet.labeling.studio.client import connect_embedded
 from boxvet.labeling.studio.projects import last_project
 from boxvet.labeling.teacher import current_teacher, train_teacher
+from boxvet.layout import LEDGER_FILE
 from boxvet.pipeline.audit import pull_reviewed
 from boxvet.pipeline.curation import Curation
 from boxvet.pipeline.generators import scenes
@@ -32,7 +33,6 @@ from boxvet.pipeline.study import train
 from boxvet.shuffle import shuffle_key
 from boxvet.workspace import Workspace
 from boxvet.workspace.config import Config, MixSettings, TeacherSettings, TrainSettings
-from boxvet.workspace.folder import LEDGER_FILE
 
 _LEFT_FOR_A_PERSON = 5
 _SPARE_IMAGES = 1.3  # Some are rejected or empty.
@@ -114,7 +114,7 @@ def _open_or_create(folder: Path | str | None, data: Path | None, size: _Size) -
     student = TrainSettings(**teacher.hyperparameters(), inits=("scratch",))
     config = Config(teacher=teacher, train=student, mix=MixSettings(ratios=(size.ratio,)))
     with creating_workspace(root, config) as workspace, workspace.scratch() as scratch:
-        dataset = read_dataset(workspace, data, scratch, Curation()) if data else _toy_dataset(scratch, size)
+        dataset = read_dataset(data, scratch, Curation()) if data else _toy_dataset(scratch, size)
         fill_workspace(workspace, _part_of(dataset, size), (), (), Curation())
     write_file(root / _MARKER, marker)
     return Workspace(root)

@@ -13,6 +13,7 @@ from boxvet.formats import coco, voc, yolo
 from boxvet.formats.dataset import Exported
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.pools import describe_left, images_left, usable_images
+from boxvet.layout import OWN_FOLDERS
 from boxvet.pipeline.class_rules import as_list
 from boxvet.pipeline.mixes import Mixer, check_audited
 from boxvet.workspace import SPLITS, LabelledImage, Workspace
@@ -39,7 +40,7 @@ def export(
         raise BoxvetError(f"--format takes {', '.join(WRITERS)}, and not {format}.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise BoxvetError(f"{out} exists and is not an empty folder. Name a new one.")
-    if any(out.is_relative_to(folder) for folder in workspace.own_folders):
+    if any(out.is_relative_to(workspace.root / name) for name in OWN_FOLDERS):
         raise BoxvetError(f"{out} lies in a folder that boxvet rewrites. Name another.")
     chosen = _choose(workspace, pool, ratio, as_list(splits))
     exported = _named(workspace, chosen, pool)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -20,15 +21,18 @@ from boxvet.pipeline.class_rules import as_list
 from boxvet.pipeline.generators.diffusion import Diffusion, DiffusionSampler
 from boxvet.pipeline.generators.paste import CutAndPaste
 from boxvet.workspace import Workspace
-from boxvet.workspace.findings import record_findings, write_findings
+from boxvet.workspace.findings import record_findings
 from boxvet.workspace.store import Incoming
 
 CUT_AND_PASTE, DIFFUSERS = "cut-and-paste", "diffusers"
 _MOST_IMAGES = 1_000_000
-_PASTED_PER_BATCH = 256
+_IMAGES_PER_SAVE = 256
+_SECONDS_BETWEEN_SAVES = 20
 
-Draw = Callable[[Sequence[int]], list[tuple[Image.Image | None, str | None]]]
-"""From indices to each one's picture and, if they are known, its YOLO rows."""
+Made = tuple[Image.Image | None, str | None]
+"""A picture, unless it was blanked, and its YOLO rows, if they are known."""
+Draw = Callable[[Sequence[int]], list[Made]]
+Drawn = dict[str, Made]
 
 
 def generate(
@@ -55,7 +59,7 @@ def generate(
         generator = replace(generator, model=model, prompts=as_list(generator.prompts), classes=classes)
         settings = {"kind": DIFFUSERS, "seed": seed, **asdict(generator)}
     elif generator == CUT_AND_PASTE:
-        settings, batch = {"kind": CUT_AND_PASTE, "seed": seed}, _PASTED_PER_BATCH
+        settings, batch = {"kind": CUT_AND_PASTE, "seed": seed}, _IMAGES_PER_SAVE
     else:
         raise BoxvetError(f"The generator is {CUT_AND_PASTE!r} or a boxvet.Diffusion, and not {generator!r}.")
 
@@ -68,10 +72,16 @@ def generate(
         if missing:
             draw = _diffuse(workspace, generator, seed) if isinstance(generator, Diffusion) else _paste(workspace, seed)
             with progress("Generating", len(missing)) as advance:
+                waiting: Drawn = {}
+                saved_at = time.monotonic()
                 for start in range(0, len(missing), batch):
                     indices = missing[start : start + batch]
-                    new_images += _take(workspace, pool, json.dumps(settings), indices, draw(indices))
+                    waiting |= dict(zip(map(_source, indices), draw(indices), strict=True))
                     advance(len(indices))
+                    due = len(waiting) >= _IMAGES_PER_SAVE or time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES
+                    if due or indices[-1] == missing[-1]:
+                        new_images += _take(workspace, pool, json.dumps(settings), waiting)
+                        waiting, saved_at = {}, time.monotonic()
     if pool not in workspace.pools():
         raise BoxvetError("The pipeline's safety checker blanked every picture. Change the prompt.")
     return finish_adding(workspace, pool, new_images, audit)
@@ -93,7 +103,7 @@ def _check_settings(workspace: Workspace, pool: str, settings: str) -> None:
 def _paste(workspace: Workspace, seed: int) -> Draw:
     paster = CutAndPaste(workspace)
 
-    def draw(indices: Sequence[int]) -> list[tuple[Image.Image | None, str | None]]:
+    def draw(indices: Sequence[int]) -> list[Made]:
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as threads:
             drawn = threads.map(lambda index: paster.draw(np.random.default_rng([seed, index])), indices)
             return [(picture, format_labels(boxes)) for picture, boxes in drawn]
@@ -104,27 +114,20 @@ def _paste(workspace: Workspace, seed: int) -> Draw:
 def _diffuse(workspace: Workspace, settings: Diffusion, seed: int) -> Draw:
     sampler = DiffusionSampler(settings, workspace.config.device, workspace.config.precision)
 
-    def draw(indices: Sequence[int]) -> list[tuple[Image.Image | None, str | None]]:
+    def draw(indices: Sequence[int]) -> list[Made]:
         seeds = [int(np.random.SeedSequence([seed, index]).generate_state(1)[0]) for index in indices]
         return [(picture, None) for picture in sampler.draw(indices, seeds)]
 
     return draw
 
 
-def _take(
-    workspace: Workspace,
-    pool: str,
-    settings: str,
-    indices: Sequence[int],
-    drawn: list[tuple[Image.Image | None, str | None]],
-) -> int:
-    made = {_source(i): (picture, rows) for i, (picture, rows) in zip(indices, drawn, strict=True) if picture}
-    blanked = [Finding("blanked by the safety checker", _source(i)) for i in indices if _source(i) not in made]
+def _take(workspace: Workspace, pool: str, settings: str, drawn: Drawn) -> int:
+    made = {source: (picture, rows) for source, (picture, rows) in drawn.items() if picture}
+    blanked = [Finding("blanked by the safety checker", source) for source in drawn if source not in made]
     if not made:
         if pool in workspace.pools():
             with workspace.transaction():
                 record_findings(workspace, pool, blanked)
-            write_findings(workspace)
         return 0
     pictures = (Incoming(np.asarray(picture.convert("RGB"))) for picture, _ in made.values())
     labels = [rows for _, rows in made.values() if rows is not None]

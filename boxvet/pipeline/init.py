@@ -13,6 +13,7 @@ from boxvet.files import write_file
 from boxvet.formats.dataset import Dataset
 from boxvet.formats.measuring import measure
 from boxvet.formats.reading import read_annotations
+from boxvet.layout import CONFIG_FILE, LEDGER_FILE, OWN_FOLDERS, STORE_FOLDER, UNFINISHED_LEDGER
 from boxvet.pipeline.class_rules import as_list, plan_attachments, plan_classes
 from boxvet.pipeline.curation import Curation, curate
 from boxvet.pipeline.first_look import write_contact_sheets
@@ -20,11 +21,9 @@ from boxvet.pipeline.real import choose_splits, store_real
 from boxvet.workspace import Workspace
 from boxvet.workspace.config import Config, render_config
 from boxvet.workspace.findings import FINDINGS_FILE, record_findings, write_findings
-from boxvet.workspace.folder import CONFIG_FILE, LEDGER_FILE, OWN_FOLDERS, STORE_FOLDER
 
 # boxvet replaces and deletes what stands under these names.
 _OWN_NAMES = sorted({*OWN_FOLDERS, "results.csv", "results-outdated.csv", FINDINGS_FILE} - {STORE_FOLDER})
-_UNFINISHED_LEDGER = ".ledger-unfinished.sqlite"
 
 
 def init(
@@ -49,13 +48,12 @@ def init(
         raise BoxvetError("--resplit draws every split anew, so it cannot be combined with --split.")
     root, curation = Path(folder).expanduser().resolve(), curation or Curation()
     with creating_workspace(root) as workspace, workspace.scratch() as scratch:
-        real = read_dataset(workspace, dataset, scratch, curation, format, images, exif_frame)
+        real = read_dataset(dataset, scratch, curation, format, images, exif_frame)
         fill_workspace(workspace, real, as_list(merge), as_list(keep), curation, as_list(split), resplit)
     return Workspace(root)
 
 
 def read_dataset(
-    workspace: Workspace,
     dataset: Path | str,
     scratch: Path,
     curation: Curation,
@@ -64,9 +62,7 @@ def read_dataset(
     exif_frame: str | None = None,
 ) -> Dataset:
     images = Path(images).expanduser() if images else None
-    read = read_annotations(
-        Path(dataset).expanduser(), scratch, format=format, images=images, skip=workspace.own_folders
-    )
+    read = read_annotations(Path(dataset).expanduser(), scratch, format=format, images=images)
     return measure(*read, sizes=curation.reshapes or bool(curation.attach), exif_frame=exif_frame)
 
 
@@ -113,8 +109,8 @@ def creating_workspace(root: Path, config: Config | None = None) -> Iterator[Wor
             made = [root / name for name in (STORE_FOLDER, ".locks", ".scratch") if not (root / name).exists()]
             try:
                 _discard_unfinished_ledger(root)
-                (root / _UNFINISHED_LEDGER).touch()
-                with closing(Workspace(root, _UNFINISHED_LEDGER)) as workspace:
+                (root / UNFINISHED_LEDGER).touch()
+                with closing(Workspace(root, UNFINISHED_LEDGER)) as workspace:
                     yield workspace
             except BaseException:
                 _discard_unfinished_ledger(root)
@@ -123,7 +119,7 @@ def creating_workspace(root: Path, config: Config | None = None) -> Iterator[Wor
                 raise
             if not (root / CONFIG_FILE).exists():
                 write_file(root / CONFIG_FILE, render_config(config or Config()))
-            (root / _UNFINISHED_LEDGER).replace(root / LEDGER_FILE)
+            (root / UNFINISHED_LEDGER).replace(root / LEDGER_FILE)
         finally:
             lock.unlink(missing_ok=True)
     with closing(Workspace(root)) as workspace:
@@ -139,5 +135,5 @@ def _check_free(root: Path) -> None:
 
 
 def _discard_unfinished_ledger(root: Path) -> None:
-    for leftover in root.glob(f"{_UNFINISHED_LEDGER}*"):
+    for leftover in root.glob(f"{UNFINISHED_LEDGER}*"):
         leftover.unlink()

@@ -80,7 +80,7 @@ class Mixer:
         largest = math.floor(1000 * available / len(self._real)) / 1000
         return (
             f"{pool} has {'at most ' if left else ''}{available} usable images, and ratio {ratio:g} needs {needed}. "
-            f"The largest ratio possible is {largest:g}: lower --ratios, or add images with `boxvet prelabel`."
+            f"The largest ratio possible is {largest:g}: lower --ratios, or add images to the pool."
         )
 
     def check_sizes(self, pools: Sequence[str], ratios: Sequence[float]) -> None:

@@ -63,7 +63,10 @@ def store_real(workspace: Workspace, curated: list[Curated], resplit: bool, find
         findings += [Finding(f"drawn from train for the missing {new} split", s) for s, old, new in moved if old != new]
     findings += _near_duplicates(pairs, sources, splits)
 
-    rows = [(k.taken.image.id, split, k.source, k.labels, k.crowds) for k, split in zip(kept, splits, strict=True)]
+    rows = [
+        (k.taken.image.id, split, k.source, k.labels, k.crowds, _uncropped(k.taken))
+        for k, split in zip(kept, splits, strict=True)
+    ]
     for split in SPLITS:
         if not any(row[3] for row in rows if row[1] == split):
             raise BoxvetError(
@@ -74,12 +77,16 @@ def store_real(workspace: Workspace, curated: list[Curated], resplit: bool, find
         Finding("crowd or difficult region: not taught, and ignored in scoring", row[2]) for row in rows if row[4]
     ]
     with workspace.transaction():
-        workspace.db.executemany("INSERT INTO real_images VALUES (?, ?, ?, ?, ?)", rows)
+        workspace.db.executemany("INSERT INTO real_images VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+
+def _uncropped(taken: Taken) -> bytes | None:
+    return None if taken.original.pixels == taken.image.pixels else taken.original.thumbnail
 
 
 def _store_once(workspace: Workspace, curated: list[Curated], findings: list[Finding]) -> list[_Kept]:
-    """Of copies, the one in test or else in validation stays."""
-    curated = sorted(curated, key=lambda item: -SPLITS.index(item.sample.split))
+    """Of copies, the one in test or else in validation stays; and within a split, the one with most boxes."""
+    curated = sorted(curated, key=lambda item: (-SPLITS.index(item.sample.split), -len(item.sample.boxes)))
     pictures = (Incoming(Path(item.sample.path), item.reshaping) for item in curated)
     first_with: dict[str, Sample] = {}
     kept = []

@@ -13,14 +13,11 @@ from filelock import FileLock, Timeout
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError
+from boxvet.layout import CONFIG_FILE, LEDGER_FILE, STORE_FOLDER
 from boxvet.workspace import ledger
 from boxvet.workspace.config import Config, read_config
 from boxvet.workspace.store import ImageStore
 
-CONFIG_FILE = "boxvet.toml"
-LEDGER_FILE = "ledger.sqlite"
-STORE_FOLDER = "image-store"
-OWN_FOLDERS = (STORE_FOLDER, "pools", "mixes", "runs", "teachers", "studio", "first-look")
 SPLITS = ("train", "val", "test")
 
 
@@ -71,10 +68,6 @@ class Workspace:
     @cached_property
     def classes(self) -> list[str]:
         return [name for (name,) in self.db.execute("SELECT name FROM classes ORDER BY id")]
-
-    @property
-    def own_folders(self) -> list[Path]:
-        return [self.root / name for name in OWN_FOLDERS]
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -8,7 +8,9 @@ import cv2
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
+
+from boxvet.exif import orientation, upright
 
 Pixels = NDArray[Any]
 """H x W x 3 RGB bytes."""
@@ -56,7 +58,7 @@ def upright_rgb(content: bytes, reshaping: Reshaping | None = None) -> Picture:
         # OpenCV is the quicker, but only Pillow says why a file cannot be read.
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB) if suffix else None
         if pixels is None:
-            suffix, pixels = None, np.asarray(_as_rgb(ImageOps.exif_transpose(image)))
+            suffix, pixels = None, np.asarray(_as_rgb(upright(image)))
     except UnidentifiedImageError as error:
         raise UnreadablePicture("empty, or not an image") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
@@ -109,7 +111,7 @@ def _plain_suffix(image: Image.Image, content: bytes) -> str | None:
     # A PNG may keep its EXIF data at the end, where only decoding it would find them.
     if image.format == "PNG" and (content[24] != 8 or b"eXIf" in content or getattr(image, "is_animated", False)):
         return None
-    if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+    if orientation(image) != 1:
         return None
     if image.format == "JPEG":
         # Ultralytics re-encodes a JPEG that has bytes after its end marker.

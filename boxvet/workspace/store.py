@@ -5,6 +5,7 @@ import itertools
 import os
 import sqlite3
 import stat
+import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -65,7 +66,13 @@ class ImageStore:
         # Imported here, so that commands which take in no picture start without OpenCV.
         from boxvet.workspace.pictures import Likeness, UnreadablePicture, from_pixels, upright_rgb
 
-        known = {row["id"]: StoredImage(*row) for row in self._db.execute("SELECT * FROM images")}
+        is_empty = self._db.execute("SELECT 1 FROM images").fetchone() is None
+        one_at_a_time = threading.Lock()
+
+        def look_up(image_id: str) -> StoredImage | None:
+            with one_at_a_time:
+                rows = self._db.execute("SELECT * FROM images WHERE id = ?", [image_id]).fetchall()
+            return StoredImage(*rows[0]) if rows else None
 
         def copy_in(incoming: Incoming) -> Taken | str:
             given, reshaping = incoming
@@ -76,7 +83,7 @@ class ImageStore:
             image_id = hashlib.sha256(content + repr(tuple(reshaping)).encode() if reshaping else content).hexdigest()[
                 :32
             ]
-            if not reshaping and (image := known.get(image_id)) and self.path(image.name).exists():
+            if not (is_empty or reshaping) and (image := look_up(image_id)) and self.path(image.name).exists():
                 return Taken(image, Likeness(image.pixels, image.thumbnail))
             try:
                 picture = upright_rgb(content, reshaping) if isinstance(given, Path) else from_pixels(given, reshaping)

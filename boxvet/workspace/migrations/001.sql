@@ -19,7 +19,8 @@ CREATE TABLE real_images (
     split TEXT NOT NULL,
     source TEXT NOT NULL,
     labels TEXT NOT NULL,  -- YOLO rows
-    crowds TEXT NOT NULL  -- likewise: regions that are not taught, and are ignored in scoring
+    crowds TEXT NOT NULL,  -- likewise: regions that are not taught, and are ignored in scoring
+    original_thumbnail BLOB  -- from before it was resized or cropped, if it was
 );
 
 -- Everything that was repaired or left out. `scope` is "real" or a pool's name.

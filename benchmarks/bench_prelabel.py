@@ -36,6 +36,10 @@ def main():
         if not arguments.skip_stock:
             for name, weights in {"stock": "teacher.pt", "stock OpenVINO": "teacher_openvino_model"}.items():
                 commands[name] = [HERE / "stock.py", "prelabel", weights, images, "config.xml"]
+        # To a second workspace, this one's server is an existing server, to which it must upload the pictures.
+        shutil.rmtree(work / "guest", ignore_errors=True)
+        guest = shutil.copytree(base.root, work / "guest")
+        commands["boxvet, uploading"] = ["-m", "boxvet", "-w", guest, "prelabel", images, "--pool", "uploaded"]
         try:
             access = boxvet.studio_up(workspace)
             for name, command in commands.items():

@@ -104,6 +104,13 @@ def test_the_ledger_keeps_edits_and_payload(case, edits, workspace, tmp_path):
     assert event["seconds"] == content[0]["annotations"][0]["lead_time"]
 
 
+@pytest.mark.parametrize("case", ["draw", "rotate", "rotate_by_panel", "rotate_view", "exif6", "skip_then_other"])
+def test_the_same_export_as_a_dataset(case, workspace):
+    boxvet.add(workspace, CASES / f"{case}.json", pool="gen")
+    (rows,) = pool_labels(workspace).values()
+    np.testing.assert_allclose(rows, OUTCOMES[case][1], atol=2e-6)
+
+
 def test_an_overwritten_answer_is_credited_to_who_overwrote_it(workspace, tmp_path):
     pull(workspace, export_of("second_edits_first", workspace, tmp_path))
     assert manifest(workspace)["scene.png"]["annotator"] == "user 3"

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from boxvet.errors import BoxvetError
-from boxvet.formats.dataset import Finding, clean_name, split_named
+from boxvet.formats.dataset import REPEATED_SPLIT, Finding, clean_name, split_named
 from boxvet.formats.documents import load_lines, mentions
 from boxvet.formats.tree import Tree
 
@@ -103,7 +103,7 @@ def split_images(
         places = _places(split, description, path, folder, findings)
         images = list(dict.fromkeys(image for place in places for image in _images_at(place, folder)))
         if same := [name for name, others in splits.items() if set(images) == set(others)]:
-            findings.append(Finding(f"{split} split is the {same[0]} split again", path.name))
+            findings.append(Finding(REPEATED_SPLIT, f"{path.name}, {split}", same[0]))
         elif images:
             splits[split] = images
     if not splits:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from boxvet.errors import BoxvetError
-from boxvet.formats.dataset import Dataset, Finding
+from boxvet.formats.dataset import REPEATED_SPLIT, Dataset, Finding
 from boxvet.formats.yolo_labels import boxes_of, format_labels
 from boxvet.labeling.classes import DROPPED, match_classes
 from boxvet.labeling.intake import admit, check_pool_name
@@ -57,7 +57,8 @@ def add(
         given = read_dataset(dataset, scratch, curation, format, images, exif_frame)
         vehicles_of = plan_attachments(given.classes, as_list(curation.attach))
         new_class_of = _map_classes(workspace, given, as_list(map), gone=list(vehicles_of))
-        findings = [finding for finding in given.findings if " split " not in f" {finding.what}"]
+        # A pool has no splits to repeat.
+        findings = [finding for finding in given.findings if finding.what != REPEATED_SPLIT]
         # Unlike a real image, one that nobody labelled is not taken for background.
         findings += [Finding("no label file, left out", s.source) for s in given.samples if not s.has_labels]
         curated = curate([s for s in given.samples if s.has_labels], curation, vehicles_of, new_class_of, findings)

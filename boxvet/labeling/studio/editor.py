@@ -73,7 +73,8 @@ def label_config(classes: Sequence[str], width: float, height: float) -> str:
 
 
 def class_colour(index: int) -> str:
-    channels = colorsys.hsv_to_rgb((0.09 + index * _GOLDEN_RATIO) % 1, 0.95, 1)
+    # Not fully saturated, since pure blue vanishes on dark pictures.
+    channels = colorsys.hsv_to_rgb((0.09 + index * _GOLDEN_RATIO) % 1, 0.6, 1)
     return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)
 
 

@@ -40,3 +40,5 @@ bench: install
 	$(BIN)/python benchmarks/bench_prelabel.py
 	$(BIN)/python benchmarks/bench_training.py
 	$(BIN)/python benchmarks/bench_pull.py
+	$(BIN)/python benchmarks/bench_effort.py
+	$(BIN)/python benchmarks/bench_validity.py

@@ -58,7 +58,7 @@ def main():
         )
     for precision in ("auto", "fp32"):
         base.config = base.config.overridden(precision=precision)
-        print(f"validation mAP, precision {precision}: {validate(base, teacher)[0]:.5f}")
+        print(f"validation mAP, precision {precision}: {validate(base, teacher)[0].map:.5f}")
 
 
 def prepare_teacher(signs, folder):

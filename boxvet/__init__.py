@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from boxvet.pipeline.generators.diffusion import Diffusion as Diffusion
     from boxvet.pipeline.init import init as init
     from boxvet.pipeline.mixes import mix as mix
+    from boxvet.pipeline.refitting import refit_teacher as refit_teacher
     from boxvet.pipeline.remove import remove as remove
     from boxvet.pipeline.results import results as results
     from boxvet.pipeline.status import status as status
@@ -48,6 +49,7 @@ _MODULE_OF = {
     "mix": "pipeline.mixes",
     "prelabel": "labeling.prelabel",
     "pull_reviewed": "pipeline.audit",
+    "refit_teacher": "pipeline.refitting",
     "remove": "pipeline.remove",
     "requeue": "pipeline.audit",
     "restore": "pipeline.audit",

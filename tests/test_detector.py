@@ -60,7 +60,7 @@ def test_the_teacher_learns_and_bf16_costs_no_accuracy(taught):
     teacher = current_teacher(taught)
     assert teacher.val_map50 > 0.8
     taught.config = taught.config.overridden(precision="fp32")
-    assert validate(taught, teacher)[0] == pytest.approx(teacher.val_map, abs=0.02)
+    assert validate(taught, teacher)[0].map == pytest.approx(teacher.val_map, abs=0.02)
 
 
 def test_both_engines_propose_what_stock_predict_does(taught, tmp_path):

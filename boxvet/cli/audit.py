@@ -2,12 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import boxvet
 from boxvet.cli import printing
+from boxvet.cli.audit_text import describe_bound, print_pulled, print_status
 from boxvet.cli.options import Command, list_option, open_workspace, pools_option, share
 
 if TYPE_CHECKING:
@@ -17,25 +18,35 @@ if TYPE_CHECKING:
 @click.command(cls=Command)
 @click.argument("images", required=False, type=click.Path(path_type=Path))
 @click.option("--pool", required=True, metavar="NAME", help="The pool, usually named after the generator.")
-@click.option("--conf", type=click.FloatRange(0, 1, min_open=True, max_open=True), help="A box's least confidence.")
+@click.option(
+    "--conf", type=click.FloatRange(0, 1, min_open=True, max_open=True), help="One fixed confidence threshold."
+)
 @click.option("--imgsz", type=int, help="The size to predict at. Default: the teacher's.")
 @click.option("--no-push", is_flag=True, help="Propose boxes, but send nothing to Label Studio.")
 @click.option("--move", is_flag=True, help="Go on with this server, though the pool was on another.")
-def prelabel(images: Path | None, pool: str, conf: float | None, imgsz: int | None, no_push: bool, move: bool) -> None:
+@click.option("--max-error", type=share, help="Stop once at most this share is wrong, such as 0.05. 0: review all.")
+@click.option("--confidence", type=share, help="How sure --max-error must be. Default: 0.95.")
+@click.option("--only-needed/--all-images", default=None, help="Push just what the ratios in boxvet.toml will use.")
+@click.option("--checks", type=share, help="Add this share of tasks with a planted fault, to test the reviewers.")
+@click.option("--double", type=share, help="Have two people review this share of the images.")
+def prelabel(images: Path | None, pool: str, no_push: bool, **options: Any) -> None:
     """Take images in, propose boxes, and push them to Label Studio.
 
     IMAGES is a folder, a zip or a .npz batch.
     Run it again at any time: it adds only what is missing.
+    The pool remembers the options from --max-error on.
 
     Example: boxvet prelabel samples/dit --pool dit
     """
     workspace = open_workspace()
-    done = boxvet.prelabel(workspace, images, pool=pool, conf=conf, imgsz=imgsz, push=not no_push, move=move)
+    done = boxvet.prelabel(workspace, images, pool=pool, push=not no_push, **options)
     click.echo(
         f"{pool}: {done.new_images} new images, {done.proposed} pre-labelled, {done.pushed} tasks pushed; "
         f"{done.awaiting_review} await review."
     )
     printing.print_findings(done.findings)
+    if done.bound:
+        click.echo(describe_bound(vars(done.bound)))
     printing.print_link(done)
     printing.print_next(boxvet.status(workspace))
 
@@ -56,12 +67,12 @@ def pull_reviewed(pools: list[str] | None, export: Path | None, watch: bool, ful
     if watch:
         boxvet.watch(workspace, pools=pools or (), on_pull=_print_news)
     else:
-        printing.print_pulled(boxvet.pull_reviewed(workspace, pools=pools or (), export=export, full=full))
+        print_pulled(boxvet.pull_reviewed(workspace, pools=pools or (), export=export, full=full))
 
 
 def _print_news(pulled: "Pulled") -> None:
     if pulled.answers or pulled.withdrawn or not pulled.unfinished:
-        printing.print_pulled(pulled)
+        print_pulled(pulled)
 
 
 @click.command(cls=Command)
@@ -121,4 +132,4 @@ def status(as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(current, indent=2))
     else:
-        printing.print_status(current)
+        print_status(current)

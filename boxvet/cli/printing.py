@@ -11,7 +11,6 @@ import boxvet
 
 if TYPE_CHECKING:
     from boxvet.labeling.prelabel import Prelabelled
-    from boxvet.labeling.pull import Pulled
     from boxvet.labeling.studio.server import Login
     from boxvet.pipeline.add import Added
 
@@ -92,68 +91,6 @@ def print_teacher(origin: str, val_map: float, val_map50: float) -> None:
 
 def print_next(status: Mapping[str, Any]) -> None:
     click.echo(f"Next: {status['next']}" if status["next"] else "Every pool has results: see results.csv.")
-
-
-def print_status(status: Mapping[str, Any]) -> None:
-    click.echo(f"Workspace: {status['workspace']}")
-    print_real(status)
-    if teacher := status["teacher"]:
-        print_teacher(teacher["origin"], teacher["val_map"], teacher["val_map50"])
-    for name, pool in status["pools"].items():
-        click.echo()
-        _print_pool(name, pool)
-    click.echo()
-    if any(status["runs"].values()):
-        click.echo(f"Runs: {counted(status['runs'])}")
-    if status["outdated_mixes"]:
-        click.echo(f"Outdated until `boxvet mix`: {', '.join(status['outdated_mixes'])}")
-    print_next(status)
-
-
-def _print_pool(name: str, pool: Mapping[str, Any]) -> None:
-    done = pool["images"] - pool["open"]
-    if pool["finished"]:
-        outlook = "audit finished"
-    elif pool["seconds_left"] is None:
-        outlook = "time left not known yet"
-    else:
-        outlook = f"about {_duration(pool['seconds_left'])} of review left"
-    click.echo(f"Pool {name}: {done} of {pool['images']} images done, {pool['usable']} usable; {outlook}")
-    click.echo(f"States: {counted(pool['states'])}")
-    print_findings(pool["findings"])
-    if pool["correction_rate"] is not None:
-        pace = "" if pool["seconds_per_image"] is None else f", {pool['seconds_per_image']:.1f} s an image"
-        people = ", ".join(f"{who} ({count})" for who, count in pool["annotators"].items())
-        click.echo(f"{pool['correction_rate']:.0%} of reviewed images were changed{pace}. Answers: {people}")
-    if pool["boxes"]:
-        actions = [action for action in next(iter(pool["boxes"].values())) if action != "correction_rate"]
-        rows = [
-            [class_name, *(boxes[action] for action in actions), f"{boxes['correction_rate']:.0%}"]
-            for class_name, boxes in pool["boxes"].items()
-        ]
-        table(["class", *actions, "corrected"], rows)
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds / 3600:.1f} h" if seconds >= 5400 else f"{max(1, round(seconds / 60))} min"
-
-
-def print_pulled(pulled: "Pulled") -> None:
-    click.echo(f"{pulled.answers} new or changed answers, {pulled.withdrawn} deleted; {pulled.queued} tasks queued.")
-    for pool, states in pulled.states.items():
-        click.echo(f"{pool}: {counted(states)}" + ("" if pool in pulled.unfinished else " (audit finished)"))
-    if pulled.withdrawn:
-        click.echo("If answers were deleted by mistake, `boxvet restore --pool NAME` brings them back.", err=True)
-    for warning, count in pulled.warnings.items():
-        click.echo(f"Note: {warning} ({count}).", err=True)
-    if pulled.foreign_tasks:
-        click.echo(f"Note: {pulled.foreign_tasks} tasks are not this workspace's, and were ignored.", err=True)
-    for pool in pulled.without_project:
-        click.echo(
-            f"{pool} has no project on this server. Answers pulled before are safe; "
-            f"`boxvet prelabel --pool {pool}` sends the images that are still open.",
-            err=True,
-        )
 
 
 def print_login(login: "Login") -> None:

@@ -3,16 +3,17 @@
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import boxvet
 from boxvet.cli import printing
-from boxvet.cli.options import Command, named_workspace, open_workspace, recipe_options
+from boxvet.cli.options import Command, list_option, named_workspace, open_workspace, recipe_options
 
 if TYPE_CHECKING:
     from boxvet.labeling.studio.access import StudioAccess
+    from boxvet.pipeline.refitting import Refitted
 
 
 @click.command(cls=Command)
@@ -49,18 +50,39 @@ def _let_user_review(access: "StudioAccess", count: int) -> None:
 @click.command(cls=Command)
 @click.option("--init", "start", metavar="pretrained|scratch|FILE", help="What to start from. Default: pretrained.")
 @click.option("--weights", type=click.Path(path_type=Path), metavar="FILE", help="Adopt this detector; train nothing.")
+@click.option("--refit", is_flag=True, help="Learn from the reviews so far, and renew the untouched tasks.")
+@list_option("--pool", "pools", metavar="NAME", help="With --refit, only these pools. Default: all.")
 @recipe_options
-def teacher(start: str | None, weights: Path | None, epochs: int | None, imgsz: int | None, batch: int | None) -> None:
-    """Train the teacher on the real training split, or adopt your own.
+def teacher(start: str | None, weights: Path | None, refit: bool, pools: list[str] | None, **recipe: Any) -> None:
+    """Train the teacher on the real training split, adopt your own, or refit it on reviews.
 
     Example: boxvet teacher --epochs 50 --imgsz 512
     """
+    if refit and (start or weights):
+        raise click.UsageError("--refit starts from the current teacher, so it takes neither --init nor --weights.")
+    if refit:
+        _print_refit(boxvet.refit_teacher(open_workspace(), pools=pools or (), **recipe))
+        return
+    if pools:
+        raise click.UsageError("--pool goes with --refit.")
     if weights is None:
-        made = boxvet.train_teacher(open_workspace(), init=start, epochs=epochs, imgsz=imgsz, batch=batch)
-    elif start or epochs or batch:
+        made = boxvet.train_teacher(open_workspace(), init=start, **recipe)
+    elif start or recipe["epochs"] or recipe["batch"]:
         raise click.UsageError("--weights adopts a detector as it is. To fine-tune it, use --init FILE instead.")
     else:
-        made = boxvet.adopt_teacher(open_workspace(), weights, imgsz=imgsz)
+        made = boxvet.adopt_teacher(open_workspace(), weights, imgsz=recipe["imgsz"])
     printing.print_teacher(made.origin, made.val_map, made.val_map50)
     click.echo(f"Its weights are {made.weights}")
     click.echo("Next: boxvet prelabel IMAGES --pool NAME")
+
+
+def _print_refit(done: "Refitted") -> None:
+    click.echo(
+        f"On {done.held_out} held-out reviews, the refitted teacher needs {done.edits_after} edits "
+        f"and the one before it {done.edits_before}."
+    )
+    if done.adopted:
+        printing.print_teacher(done.teacher.origin, done.teacher.val_map, done.teacher.val_map50)
+        click.echo(f"It renewed {done.renewed} untouched proposals.")
+    else:
+        click.echo(f"So the teacher stays as it was. The refitted weights are {done.teacher.weights}")

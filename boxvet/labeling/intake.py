@@ -57,7 +57,7 @@ def admit(
     leaks = find_leaks(workspace, [taken for taken in results if isinstance(taken, Taken)])
     db, new_images, left_out, noted = workspace.db, 0, [], list(findings)
     with workspace.transaction():
-        db.execute("INSERT OR IGNORE INTO pools VALUES (?, ?)", [pool, generator])
+        db.execute("INSERT OR IGNORE INTO pools (name, generator) VALUES (?, ?)", [pool, generator])
         for index, (source, taken) in enumerate(zip(sources, results, strict=True)):
             if not isinstance(taken, Taken):
                 left_out.append(Finding(UNREADABLE, source, taken))

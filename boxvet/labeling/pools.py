@@ -1,11 +1,13 @@
 """What a pool holds, and its folder: a YOLO dataset of the reviewed images."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
 from boxvet.files import write_csv
 from boxvet.formats.yolo import write_description, write_split
 from boxvet.labeling.states import LABELLED, OPEN
+from boxvet.shuffle import shuffle_key
 from boxvet.workspace import LabelledImage, Workspace
 
 REAL = "real"
@@ -44,11 +46,20 @@ def usable_states(workspace: Workspace) -> tuple[str, ...]:
 
 def usable_images(workspace: Workspace, pool: str) -> list[LabelledImage]:
     rows = workspace.db.execute(
-        f"""SELECT id || suffix, width, height, labels FROM members JOIN images ON id = image
+        f"""SELECT id || suffix, width, height, labels, '', state = 'certified' FROM members JOIN images ON id = image
         WHERE pool = ? AND state IN {usable_states(workspace)}""",
         [pool],
     )
     return [LabelledImage(*row) for row in rows]
+
+
+def mix_position(workspace: Workspace, name: str) -> bytes:
+    """Mixes take a pool's images in the order of this key."""
+    return shuffle_key(name, workspace.config.mix.seed)
+
+
+def images_for(ratio: float, real_count: int) -> int:
+    return max(1, math.floor(round(ratio * real_count, 6) + 0.5)) if ratio else 0
 
 
 def write_pool(workspace: Workspace, pool: str) -> None:

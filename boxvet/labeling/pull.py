@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from boxvet.errors import BoxvetError
-from boxvet.labeling.pools import images_left, state_counts, write_pool, write_pools
-from boxvet.labeling.push import push
+from boxvet.labeling.certificate import Bound, current_bound
+from boxvet.labeling.pools import images_left, state_counts, write_pool
 from boxvet.labeling.reviews import UNSENT_EDIT, Changes, identify, record_tasks
+from boxvet.labeling.steering import steer, steer_pools
 from boxvet.labeling.studio.client import Studio
-from boxvet.labeling.studio.pictures import PictureUrls, serve_pool
-from boxvet.labeling.studio.projects import check_not_elsewhere, connect_for, ensure_prefill, find_project, last_project
+from boxvet.labeling.studio.projects import check_not_elsewhere, connect_for, find_project, last_project
 from boxvet.labeling.sync import refresh
-from boxvet.labeling.upkeep import remove_wasteful_tasks
+from boxvet.labeling.upkeep import FEWEST_REVISED, MOST_REVISED, keep_up
 from boxvet.workspace import Workspace
 
 _ABSENT = (
@@ -32,6 +32,8 @@ class Pulled(Changes):
     unfinished: list[str] = field(default_factory=list)
     without_project: list[str] = field(default_factory=list)
     """Pools that await answers but have no project on this server."""
+    bounds: dict[str, Bound] = field(default_factory=dict)
+    """For the pools that asked for one."""
 
 
 def pull(workspace: Workspace, pools: list[str], everything: bool = False) -> Pulled:
@@ -41,7 +43,7 @@ def pull(workspace: Workspace, pools: list[str], everything: bool = False) -> Pu
     if pushed_pools:
         with connect_for(workspace, pushed_pools) as studio:
             with_project = [pool for pool in pushed_pools if _pull_pool(workspace, studio, pool, pulled, everything)]
-    write_pools(workspace, [pool for pool in pools if pool not in pushed_pools])
+    steer_pools(workspace, [pool for pool in pools if pool not in pushed_pools])
     _sum_up(workspace, pools, pulled)
     pulled.without_project = [pool for pool in pulled.unfinished if pool not in with_project]
     return pulled
@@ -49,6 +51,7 @@ def pull(workspace: Workspace, pools: list[str], everything: bool = False) -> Pu
 
 def _sum_up(workspace: Workspace, pools: list[str], pulled: Pulled) -> None:
     pulled.states = {pool: dict(state_counts(workspace, pool)) for pool in pools}
+    pulled.bounds = {pool: bound for pool in pools if (bound := current_bound(workspace, pool))}
     pulled.unfinished = [pool for pool in pools if images_left(workspace, pool)]
 
 
@@ -59,18 +62,18 @@ def _pull_pool(workspace: Workspace, studio: Studio, pool: str, pulled: Pulled, 
             if project is None:
                 check_not_elsewhere(workspace, studio, pool)
                 return False
-            was_open = bool(images_left(workspace, pool))
+            was_open, answers_before = bool(images_left(workspace, pool)), pulled.answers
             refresh(project, pulled, everything)
+            steer(workspace, pool)
             if was_open and not everything and not images_left(workspace, pool):
                 # Training starts on this, so it does not rest on the server's clock alone.
                 refresh(project, pulled, everything=True)
-            remove_wasteful_tasks(project)
+                steer(workspace, pool)
             if unsent := sum(task["total_annotations"] > 0 for task in studio.list_tasks_with_drafts(project.id)):
                 pulled.warnings[UNSENT_EDIT] += unsent
-            if images_left(workspace, pool):
-                serve_pool(project)
-                pulled.queued += push(project, PictureUrls(project))
-                ensure_prefill(project)
+            # Far enough to last until the next pull, if that comes as soon as this one did.
+            ahead = min(max(2 * (pulled.answers - answers_before), FEWEST_REVISED), MOST_REVISED)
+            pulled.queued += keep_up(project, None if everything else ahead)
             return True
         finally:
             write_pool(workspace, pool)
@@ -99,7 +102,7 @@ def pull_export(workspace: Workspace, pools: list[str], export: Path) -> Pulled:
         answered = workspace.db.execute("SELECT pool, image FROM members WHERE pool = ? AND answer IS NOT NULL", [pool])
         if absent := sum(tuple(member) not in exported for member in answered):
             pulled.warnings[_ABSENT] += absent
-    write_pools(workspace, pools)
+    steer_pools(workspace, pools)
     _sum_up(workspace, pools, pulled)
     return pulled
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from boxvet.errors import BoxvetError
 from boxvet.labeling.reviews import Changes
-from boxvet.labeling.states import OPEN
+from boxvet.labeling.states import CHECK_ROUND, OPEN
 from boxvet.labeling.studio.client import Json
 from boxvet.labeling.studio.editor import MODEL_VERSION, editor_regions, task_key
 from boxvet.labeling.studio.pictures import PictureUrls
@@ -19,13 +19,18 @@ from boxvet.workspace import Workspace
 TASKS_PER_IMPORT = 500
 
 UNPROPOSED = """
-    FROM members WHERE pool = :pool AND state = 'pending'
+    FROM members WHERE pool = :pool AND state IN ('pending', 'spare')
         AND NOT EXISTS (SELECT 1 FROM requests WHERE requests.pool = :pool AND requests.image = members.image)
+"""
+WANTED_CHECK = f"""
+    :checks AND EXISTS (SELECT 1 FROM members AS other WHERE other.pool = :pool AND other.state IN {OPEN})
+    AND NOT EXISTS (SELECT 1 FROM review_events WHERE pool = :pool AND image = members.image AND round = {CHECK_ROUND})
 """
 _WITHOUT_TASK = f"""
     FROM members JOIN requests USING (pool, image)
-    WHERE pool = :pool AND state IN {OPEN}
-        AND round = (SELECT max(round) FROM requests AS own WHERE own.pool = :pool AND own.image = members.image)
+    WHERE pool = :pool AND CASE WHEN round = {CHECK_ROUND} THEN {WANTED_CHECK} ELSE state IN {OPEN}
+            AND round = (SELECT max(round) FROM requests AS own WHERE own.pool = :pool AND own.image = members.image)
+        END
         AND NOT EXISTS (
             SELECT 1 FROM tasks INDEXED BY tasks_by_request
             WHERE project = :project AND tasks.image = members.image AND tasks.round = requests.round)
@@ -40,7 +45,8 @@ def tasks_to_send(workspace: Workspace, pool: str) -> bool:
     """Whether, as far as the ledger knows, some open image has no proposal or no task."""
     query = f"SELECT EXISTS (SELECT 1 {_WITHOUT_TASK}) OR EXISTS (SELECT 1 {UNPROPOSED})"
     project = workspace.db.execute("SELECT id FROM projects WHERE pool = ? ORDER BY used_at DESC", [pool]).fetchone()
-    return bool(workspace.db.execute(query, {"pool": pool, "project": project and project["id"]}).fetchone()[0])
+    names = {"pool": pool, "project": project and project["id"], "checks": workspace.policy(pool).checks}
+    return bool(workspace.db.execute(query, names).fetchone()[0])
 
 
 def push(project: Project, pictures: PictureUrls) -> int:
@@ -48,36 +54,35 @@ def push(project: Project, pictures: PictureUrls) -> int:
     db = project.workspace.db
     if project.get("import_sent_at") is not None:
         refresh(project, Changes())
+    # In the queue's order, which people who work down the table of tasks then follow too.
     waiting = db.execute(
-        f"""SELECT image, round, source, teacher, why, regions,
-            image || (SELECT suffix FROM images WHERE id = image) AS name {_WITHOUT_TASK} ORDER BY source""",
-        {"pool": project.pool, "project": project.row},
+        f"""SELECT image, round, version, place, image || (SELECT suffix FROM images WHERE id = image) AS name
+        {_WITHOUT_TASK} ORDER BY place, source""",
+        {"pool": project.pool, "project": project.row, "checks": project.workspace.policy(project.pool).checks},
     ).fetchall()
     for start in range(0, len(waiting), TASKS_PER_IMPORT):
         batch = waiting[start : start + TASKS_PER_IMPORT]
         urls = pictures.of([request["name"] for request in batch])
-        _import(project, batch, [_task(project, *pair) for pair in zip(batch, urls, strict=True)])
+        contents = [task_content(project, r["image"], r["round"], url) for r, url in zip(batch, urls, strict=True)]
+        _import(project, batch, [{"data": data, "predictions": [prediction]} for data, prediction in contents])
     return len(waiting)
 
 
-def _task(project: Project, request: sqlite3.Row, url: str) -> Json:
-    regions = json.loads(request["regions"])
-    scores = [row[5] for row in regions.values()]
-    # Lowest first: images asked about again, then those with no box, then the teacher's least sure.
-    place_in_queue = sum(scores) / len(scores) if scores and not request["round"] else 0.0
+def task_content(project: Project, image: str, round_number: int, url: str) -> tuple[Json, Json]:
+    """A request as a task's data and its prediction."""
+    query = "SELECT * FROM requests JOIN members USING (pool, image) WHERE pool = ? AND image = ? AND round = ?"
+    request = project.workspace.db.execute(query, [project.pool, image, round_number]).fetchone()
     data = {
         "image": url,
         "pool": project.pool,
         "source": request["source"],
         "why": request["why"],
-        "key": task_key(request["image"], request["round"]),
+        "key": task_key(image, round_number),
         "teacher": request["teacher"],
+        "version": request["version"],
     }
-    result = editor_regions(regions, project.workspace.classes)
-    return {
-        "data": data,
-        "predictions": [{"model_version": MODEL_VERSION, "score": place_in_queue, "result": result}],
-    }
+    result = editor_regions(json.loads(request["regions"]), project.workspace.classes)
+    return data, {"model_version": MODEL_VERSION, "score": request["place"], "result": result}
 
 
 def _import(project: Project, requests: Sequence[sqlite3.Row], tasks: list[Json]) -> None:
@@ -95,9 +100,9 @@ def _import(project: Project, requests: Sequence[sqlite3.Row], tasks: list[Json]
         )
     with project.workspace.transaction():
         db.executemany(
-            "INSERT OR REPLACE INTO tasks (project, task_id, image, round) VALUES (?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO tasks (project, task_id, image, round, version, place) VALUES (?, ?, ?, ?, ?, ?)",
             [
-                (project.row, task_id, request["image"], request["round"])
+                (project.row, task_id, *request[:4])
                 for task_id, request in zip(imported["task_ids"], requests, strict=True)
             ],
         )

@@ -19,8 +19,10 @@ class Edit(NamedTuple):
     """The proposed class, or the drawn one for an added box."""
 
 
-def as_regions(boxes: Boxes) -> Regions:
-    return {f"p{index}": row for index, row in enumerate(boxes.to_rows())}
+def as_regions(boxes: Boxes, version: int = 0) -> Regions:
+    """The ids of a renewed proposal carry its version, so that an answer shows which one it started from."""
+    prefix = f"v{version}" if version else ""
+    return {f"{prefix}p{index}": row for index, row in enumerate(boxes.to_rows())}
 
 
 def as_boxes(regions: Regions) -> Boxes:

@@ -11,6 +11,7 @@ from boxvet.shuffle import shuffle_key
 from boxvet.workspace import Workspace
 
 REQUEUEABLE = (*DECIDED, "skipped")
+_NEVER_SEEN = "Someone asked for this image to be looked at."
 
 
 def request_second_review(
@@ -22,8 +23,9 @@ def request_second_review(
     share: float,
 ) -> int:
     """Mark the images that pass every given filter; the next push sends them. Returns how many."""
-    if unknown := set(states) - set(REQUEUEABLE):
-        raise BoxvetError(f"--state takes {', '.join(REQUEUEABLE)}, and not {', '.join(sorted(unknown))}.")
+    known_states = (*REQUEUEABLE, "certified")
+    if unknown := set(states) - set(known_states):
+        raise BoxvetError(f"--state takes {', '.join(known_states)}, and not {', '.join(sorted(unknown))}.")
     if not 0 < share <= 1:
         raise BoxvetError(f"--share must be above 0 and at most 1, such as 0.1, and not {share}.")
     with workspace.transaction():
@@ -45,7 +47,7 @@ def request_second_review(
         chosen = [
             member
             for member in members
-            if member["state"] in (states or REQUEUEABLE)
+            if member["state"] in (states or (known_states if named else REQUEUEABLE))
             and (not named or named & {member["source"], member["file"]})
             and annotator in (None, member["annotator"])
         ]
@@ -53,10 +55,8 @@ def request_second_review(
         chosen = chosen[: math.ceil(round(share * len(chosen), 9))]
         for member in chosen:
             if member["regions"] is None:
-                why, shown = (
-                    "This image was skipped before.",
-                    shown_regions(workspace, pool, member["image"], 0),
-                )
+                why = "This image was skipped before." if member["state"] == "skipped" else _NEVER_SEEN
+                shown = shown_regions(workspace, pool, member["image"], 0)
             else:
                 why = f"Second review of an answer by {member['annotator']} ({member['state']}). Yours replaces it."
                 shown = json.loads(member["regions"])

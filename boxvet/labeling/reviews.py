@@ -10,8 +10,9 @@ from typing import Any
 
 from boxvet.boxes import Boxes
 from boxvet.formats.yolo_labels import format_labels
+from boxvet.labeling.proposals import go_back_to_shown
 from boxvet.labeling.regions import Regions, find_edits
-from boxvet.labeling.states import DECIDED, OPEN, Answer, Request, resolve
+from boxvet.labeling.states import CHECK_ROUND, DECIDED, OPEN, Answer, Request, resolve
 from boxvet.labeling.studio.editor import parse_task_key
 from boxvet.labeling.verdicts import Question, judge
 from boxvet.workspace import Workspace
@@ -41,9 +42,9 @@ class Changes:
 def add_request(workspace: Workspace, pool: str, image: str, cause: str, why: str, shown: Regions) -> None:
     """Put an image to the annotators, for the first time or again. Call inside a transaction."""
     workspace.db.execute(
-        """INSERT INTO requests VALUES (
-            :pool, :image, (SELECT count(*) FROM requests WHERE pool = :pool AND image = :image), :cause, :why,
-            :shown, (SELECT coalesce(max(id), 0) FROM review_events))""",
+        """INSERT INTO requests (pool, image, round, cause, why, regions, after_event) VALUES (
+            :pool, :image, (SELECT count(*) FROM requests WHERE pool = :pool AND image = :image AND round >= 0),
+            :cause, :why, :shown, (SELECT coalesce(max(id), 0) FROM review_events))""",
         {"pool": pool, "image": image, "cause": cause, "why": why, "shown": json.dumps(shown)},
     )
 
@@ -75,7 +76,8 @@ def record_tasks(
             continue
         if events := _new_events(workspace, task, identity, class_ids, changes, users, live):
             _append(workspace, events)
-            touched.add(identity[:2])
+            if identity[2] != CHECK_ROUND:
+                touched.add(identity[:2])
         if any(draft.get("annotation") for draft in task.get("drafts") or ()):
             changes.warnings[UNSENT_EDIT] += 1
     # Only now, so that answers which arrive together are weighed together.
@@ -96,19 +98,24 @@ def _new_events(
     annotations = {_name(annotation): annotation for annotation in task.get("annotations") or ()}
     version = max(_moment(item["updated_at"]) for item in (task, *annotations.values()))
     place = {"pool": pool, "image": image, "round": round_number, "task": _name(task), "task_version": version}
-    history = [event for event in _history(workspace, pool, image) if event["task"] == place["task"]]
+    all_history = _history(workspace, pool, image)
+    history = [event for event in all_history if event["task"] == place["task"]]
     # An old export, or a server that was restored from a backup or whose clock went back, deletes nothing.
     outdated = any(event["task_version"] > version for event in history)
     if outdated and not live:
         changes.warnings["a task is older than what was pulled before, and was ignored"] += 1
         return []
 
+    if annotations and round_number == 0 and all(event["round"] == CHECK_ROUND for event in all_history):
+        go_back_to_shown(workspace, pool, image, task, next(iter(annotations.values())))
     events = []
     seen = {(event["answer"], event["answered_at"]) for event in history}
     for name, annotation in sorted(annotations.items(), key=lambda item: _moment(item[1]["updated_at"])):
         if (name, _moment(annotation["updated_at"])) not in seen:
             size = workspace.db.execute("SELECT width, height FROM images WHERE id = ?", [image]).fetchone()
-            proposal, shown = (shown_regions(workspace, pool, image, number) for number in (0, round_number))
+            proposal, shown = (
+                shown_regions(workspace, pool, image, number) for number in (min(round_number, 0), round_number)
+            )
             event = _answer_event(annotation, Question(proposal, shown, class_ids, *size), users)
             events.append(place | event | {"answer": name})
             changes.answers += 1
@@ -213,9 +220,9 @@ def _live_answers(history: list[sqlite3.Row]) -> list[Answer]:
 
 def settle(workspace: Workspace, pool: str, image: str) -> None:
     """Work out an image's state, and queue it again if its answers conflict or are suspect."""
-    query = "SELECT round, cause, after_event FROM requests WHERE pool = ? AND image = ? ORDER BY round"
+    query = "SELECT round, cause, after_event FROM requests WHERE pool = ? AND image = ? AND round >= 0 ORDER BY round"
     requests = [Request(*row) for row in workspace.db.execute(query, [pool, image])]
-    answers = _live_answers(_history(workspace, pool, image))
+    answers = _live_answers([event for event in _history(workspace, pool, image) if event["round"] != CHECK_ROUND])
     outcome = resolve(requests, answers, workspace.config.review.agreement_iou)
     regions, reason = (outcome.answer.regions, outcome.answer.reason) if outcome.answer else (None, "")
     if outcome.ask_again:

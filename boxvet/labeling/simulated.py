@@ -1,24 +1,32 @@
-"""A simulated annotator, who answers from known boxes through Label Studio's API. For demos and tests."""
+"""A simulated annotator, who answers from known boxes. For demos, tests and benchmarks."""
 
+import json
 import secrets
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import httpx
 
 from boxvet.boxes import Boxes, iou
 from boxvet.errors import BoxvetError
 from boxvet.formats.label_studio import REJECT
+from boxvet.labeling.policy.edits import Work, work
+from boxvet.labeling.proposals import PROPOSED
 from boxvet.labeling.regions import Regions, as_boxes
-from boxvet.labeling.reviews import identify, shown_regions
-from boxvet.labeling.studio.client import Studio
-from boxvet.labeling.studio.editor import editor_regions
+from boxvet.labeling.reviews import Changes, identify, record_tasks, shown_regions
+from boxvet.labeling.steering import steer
+from boxvet.labeling.studio.client import Json, NotFound, Studio
+from boxvet.labeling.studio.editor import editor_regions, task_key
 from boxvet.workspace import Workspace
 
 _CLOSE_ENOUGH = 0.8
 _SAME_OBJECT = 0.3
 _REJECTION = {"from_name": "verdict", "to_name": "image", "type": "choices", "value": {"choices": [REJECT]}}
+
+Truth = Mapping[str, Boxes | None]
+"""The true boxes by source, or None for an image to reject."""
 
 
 def sign_up(studio: Studio, name: str = "simulated-annotator") -> Studio:
@@ -40,7 +48,7 @@ def sign_up(studio: Studio, name: str = "simulated-annotator") -> Studio:
     return Studio(studio.url, token.json()["token"])
 
 
-def correct(shown: Regions, truth: Boxes) -> Regions:
+def correct(shown: Regions, truth: Boxes, close_enough: float = _CLOSE_ENOUGH) -> Regions:
     """Keep close boxes, move loose ones, delete the rest and draw what is missing."""
     overlaps = iou(truth.xyxy, as_boxes(shown).xyxy)
     region_ids = list(shown)
@@ -50,30 +58,69 @@ def correct(shown: Regions, truth: Boxes) -> Regions:
             answer[f"drawn{secrets.token_hex(4)}"] = true_row
             continue
         best = int(overlaps[index].argmax())
-        close = overlaps[index, best] >= _CLOSE_ENOUGH
+        close = overlaps[index, best] >= close_enough
         answer[region_ids[best]] = [true_row[0], *shown[region_ids[best]][1:]] if close else true_row
         overlaps[:, best] = 0
     return answer
 
 
-def audit(
-    workspace: Workspace, annotator: Studio, project: int, truth: Mapping[str, Boxes | None], leave: int = 0
-) -> int:
-    """Answer all but `leave` of a project's open tasks, and return how many.
-
-    `truth` has the true boxes by source, or None for an image to reject.
-    """
+def audit(workspace: Workspace, annotator: Studio, project: int, truth: Truth, leave: int = 0) -> int:
+    """Answer all but `leave` of a project's open tasks, and return how many."""
     open_ids = [task["id"] for task in annotator.list_tasks(project) if not task["total_annotations"]][leave:]
     for tasks in annotator.fetch_tasks(project, open_ids, predictions=True):
         for task in tasks:
-            began = time.monotonic()
-            if identity := identify(workspace, task):
-                shown, true_boxes = shown_regions(workspace, *identity), truth[task["data"]["source"]]
-                answer = shown if true_boxes is None else correct(shown, true_boxes)
-                annotation: dict[str, Any] = {
-                    "result": editor_regions(answer, workspace.classes) + [_REJECTION] * (true_boxes is None),
-                    "parent_prediction": task["predictions"][0]["id"],
-                    "lead_time": time.monotonic() - began,
-                }
-                annotator.call("POST", f"/api/tasks/{task['id']}/annotations/", json=annotation)
+            _submit(workspace, annotator, task, truth)
     return len(open_ids)
+
+
+def work_queue(workspace: Workspace, annotator: Studio, project: int, truth: Truth, count: int) -> list[Json]:
+    """Answer up to `count` tasks as "Label All Tasks" serves them, and return those."""
+    tasks = []
+    with suppress(NotFound):
+        for _ in range(count):
+            tasks.append(annotator.call("GET", f"/api/projects/{project}/next/"))
+            _submit(workspace, annotator, tasks[-1], truth)
+    return tasks
+
+
+def _submit(workspace: Workspace, annotator: Studio, task: Json, truth: Truth) -> None:
+    began = time.monotonic()
+    if identity := identify(workspace, task):
+        result = _result(workspace, shown_regions(workspace, *identity), truth[task["data"]["source"]], _CLOSE_ENOUGH)
+        origin = {"parent_prediction": task["predictions"][0]["id"], "lead_time": time.monotonic() - began}
+        annotator.call("POST", f"/api/tasks/{task['id']}/annotations/", json={"result": result} | origin)
+
+
+def _result(workspace: Workspace, shown: Regions, truth: Boxes | None, close_enough: float) -> list[Json]:
+    answer = shown if truth is None else correct(shown, truth, close_enough)
+    return editor_regions(answer, workspace.classes) + [_REJECTION] * (truth is None)
+
+
+def next_in_queue(workspace: Workspace, pool: str, count: int) -> list[str]:
+    """The sources of the pending images that a server would serve next."""
+    query = f"SELECT source FROM {PROPOSED} WHERE members.pool = ? AND state = 'pending' ORDER BY place, source LIMIT ?"
+    return [source for (source,) in workspace.db.execute(query, [pool, count])]
+
+
+def review_without_server(workspace: Workspace, pool: str, sources: Sequence[str], truth: Truth) -> list[Work]:
+    """Answer these proposals and steer, as a pull would. Only boxes that are wrong are touched."""
+    least_iou, now = workspace.policy(pool).wrong_iou, datetime.now(UTC).isoformat()
+    tasks, done = [], []
+    members = workspace.db.execute(
+        f"""SELECT source, members.image, version, regions FROM {PROPOSED}
+        WHERE members.pool = ? AND source IN (SELECT value FROM json_each(?))""",
+        [pool, json.dumps(list(sources))],
+    )
+    for source, image, version, regions in members.fetchall():
+        shown, true_boxes = json.loads(regions), truth[source]
+        done.append(work(as_boxes(shown), as_boxes(shown) if true_boxes is None else true_boxes, least_iou))
+        stamp = {"id": image, "created_at": now, "updated_at": now}
+        answer = {"parent_prediction": 1, "lead_time": done[-1].seconds, "completed_by": {"email": "simulated"}}
+        answer["result"] = _result(workspace, shown, true_boxes, least_iou)
+        data = {"pool": pool, "key": task_key(image, 0), "version": version}
+        tasks.append(stamp | {"data": data, "annotations": [stamp | answer]})
+    with workspace.lock_pool(pool):
+        with workspace.transaction():
+            record_tasks(workspace, tasks, Changes(), {}, live=False)
+        steer(workspace, pool)
+    return done

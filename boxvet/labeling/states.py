@@ -17,12 +17,15 @@ STATES = (
     "suspect",
     "provided",
     "certified",
+    "spare",
 )
 OPEN = ("pending", "conflict", "suspect")
 """An audit is finished when no image is in one of these."""
 DECIDED = ("accepted", "corrected", "empty", "rejected")
 LABELLED = ("accepted", "corrected", "provided", "certified")
 SECOND_REVIEW = "second review"
+CHECK_ROUND = -1
+"""The round of a check task, which has no say in its image's state."""
 
 
 @dataclass(frozen=True)

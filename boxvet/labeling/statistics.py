@@ -2,53 +2,75 @@
 
 import json
 import statistics
-from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
+from boxvet.labeling.certificate import current_bound
 from boxvet.labeling.pools import state_counts, usable_states
+from boxvet.labeling.proposals import stored_cut
 from boxvet.labeling.regions import ACTIONS
+from boxvet.labeling.reviewers import MOST_SECONDS, reviewing
 from boxvet.labeling.states import DECIDED, OPEN, STATES
 from boxvet.labeling.studio.projects import last_project
 from boxvet.workspace import Workspace
 from boxvet.workspace.findings import count_findings
 
-# Longer than this on one image is a tab left open.
-_MOST_SECONDS = 300
-
 
 def pool_status(workspace: Workspace, pool: str) -> dict[str, Any]:
     counts = state_counts(workspace, pool)
     left = sum(counts[state] for state in OPEN)
-    (generator,) = workspace.db.execute("SELECT generator FROM pools WHERE name = ?", [pool]).fetchone()
+    generator, ranking = workspace.db.execute("SELECT generator, ranking FROM pools WHERE name = ?", [pool]).fetchone()
     project = last_project(workspace, pool)
     answers = workspace.db.execute(
-        """SELECT annotator, min(seconds, ?), state = 'rejected' OR EXISTS (
+        """SELECT min(seconds, ?), state = 'rejected' OR EXISTS (
             SELECT 1 FROM json_each(edits) WHERE json_extract(value, '$[0]') != 'kept')
         FROM members JOIN review_events ON review_events.id = members.answer WHERE members.pool = ?""",
-        [_MOST_SECONDS, pool],
+        [MOST_SECONDS, pool],
     ).fetchall()
-    times = [seconds for _, seconds, _ in answers if seconds is not None]
+    times = [seconds for seconds, _ in answers if seconds is not None]
     pace = statistics.fmean(times) if times else None
     query = f"SELECT avg(min(seconds, ?)) FROM review_events WHERE verdict IN {DECIDED}"
     # A pool that nobody has begun will go about as fast as the others.
-    outlook = workspace.db.execute(query, [_MOST_SECONDS]).fetchone()[0] if left and pace is None else pace
+    outlook = workspace.db.execute(query, [MOST_SECONDS]).fetchone()[0] if left and pace is None else pace
     reviewed = sum(counts[state] for state in DECIDED)
+    usable, edited = sum(counts[state] for state in usable_states(workspace)), counts["corrected"]
+    bound, people = current_bound(workspace, pool), reviewing(workspace, pool)
+    to_review = bound.reviews_left if bound else left
     return {
         "images": counts.total(),
         "states": {state: counts[state] for state in STATES},
         "open": left,
-        "usable": sum(counts[state] for state in usable_states(workspace)),
+        "usable": usable,
         "finished": not left,
         "project_id": project[1] if project else None,
         "server": project[0] if project else None,
         "correction_rate": sum(changed for *_, changed in answers) / reviewed if reviewed else None,
         "seconds_per_image": pace,
-        "seconds_left": None if left and outlook is None else left * (outlook or 0.0),
-        "annotators": dict(Counter(annotator for annotator, *_ in answers)),
+        "seconds_left": None if left and outlook is None else to_review * (outlook or 0.0),
+        **people,
+        "minutes_per_usable_image": people["review_minutes"] / usable if usable else None,
+        **{
+            f"{name}_share": count / reviewed if reviewed else None
+            for name, count in {"edited": edited, "empty": counts["empty"], "rejected": counts["rejected"]}.items()
+        },
+        "bound": asdict(bound) if bound else None,
+        "ranking": ranking,
+        "thresholds": _thresholds(workspace, pool),
         "boxes": _edits_by_class(workspace, pool),
         "generator": json.loads(generator or "null"),
         "findings": dict(count_findings(workspace, pool)),
     }
+
+
+def _thresholds(workspace: Workspace, pool: str) -> dict[str, dict[str, float]] | None:
+    """Those that boxvet chose for the pool's latest teacher."""
+    query = """SELECT max(teacher) FROM cuts WHERE pool = ?
+        AND EXISTS (SELECT 1 FROM members WHERE pool = cuts.pool AND teacher = cuts.teacher AND conf IS NULL)"""
+    cut = stored_cut(workspace, pool, workspace.db.execute(query, [pool]).fetchone()[0])
+    if cut is None:
+        return None
+    columns = zip(workspace.classes, cut.first_thresholds, cut.thresholds, strict=True)
+    return {name: {"first": first, "others": others} for name, first, others in columns}
 
 
 def _edits_by_class(workspace: Workspace, pool: str) -> dict[str, dict[str, Any]]:

@@ -78,7 +78,9 @@ def _take_in(project: Project, listed: Iterable[Json], changes: Changes) -> None
                     request = identity[1:] if identity and identity[0] == project.pool else (None, None)
                     # What the listing said, which is no newer than the answers just recorded.
                     workspace.db.execute(
-                        "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?)",
+                        """INSERT INTO tasks (project, task_id, image, round, updated_at, answers, skips)
+                        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+                        ON CONFLICT DO UPDATE SET image = ?3, round = ?4, updated_at = ?5, answers = ?6, skips = ?7""",
                         [project.row, task["id"], *request, *_version(stale[task["id"]])],
                     )
             advance(len(tasks))

@@ -2,7 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Generator, Sequence
+import math
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,8 +13,12 @@ from boxvet.console import note, progress
 from boxvet.errors import BoxvetError
 from boxvet.files import file_digest, write_file
 from boxvet.labeling.classes import DROPPED, match_classes
+from boxvet.labeling.policy.thresholds import LEAST_CONFIDENCE
+from boxvet.labeling.proposals import store_candidates
 from boxvet.labeling.training import compute, resolve_init, score_predictions, train_detector
-from boxvet.workspace import Workspace
+from boxvet.metrics.detection import AveragePrecision
+from boxvet.workspace import LabelledImage, Workspace
+from boxvet.workspace.config import TeacherSettings
 
 _SCORING_CONFIDENCE = 0.001
 
@@ -40,15 +45,28 @@ def train_teacher(
     """Train a teacher on the real training split. It proposes the boxes of all images taken in from now on."""
     settings = workspace.config.teacher.overridden(init=init, epochs=epochs, imgsz=imgsz, batch=batch)
     start = resolve_init(workspace, settings.init, settings.model, from_settings=init is None)
-    splits = {split: workspace.real_images(split) for split in ("train", "val")}
     with workspace.lock("teacher"):
-        # Never an earlier attempt's folder, whose checkpoint may be what this one starts from.
-        folders = (workspace.root / "teachers" / f"training-{number}" for number in itertools.count(1))
-        folder = next(folder for folder in folders if not folder.exists())
-        note(f"Training the teacher on {len(splits['train'])} images; the log is {folder / 'log.txt'}")
-        trained = train_detector(workspace, folder, splits, start, settings, 0, "Teacher")
-        origin = f"trained from {Path(settings.init).name} for {trained.conditions['epochs']} epochs"
-        return _register(workspace, trained.weights, origin, settings.imgsz, list(range(len(workspace.classes))))
+        origin = f"trained from {Path(settings.init).name}"
+        return register(workspace, fit_teacher(workspace, workspace.real_images("train"), start, settings, origin))
+
+
+def fit_teacher(
+    workspace: Workspace,
+    images: Sequence[LabelledImage],
+    start: str | Path,
+    settings: TeacherSettings,
+    origin: str,
+    seed: int = 0,
+) -> Teacher:
+    """A teacher that is not registered yet. The caller holds the teacher's lock."""
+    # Never an earlier attempt's folder, whose checkpoint may be what this one starts from.
+    folders = (workspace.root / "teachers" / f"training-{number}" for number in itertools.count(1))
+    folder = next(folder for folder in folders if not folder.exists())
+    note(f"Training the teacher on {len(images)} images; the log is {folder / 'log.txt'}")
+    splits = {"train": images, "val": workspace.real_images("val")}
+    trained = train_detector(workspace, folder, splits, start, settings, seed, "Teacher")
+    origin += f" for {trained.conditions['epochs']} epochs"
+    return Teacher(0, trained.weights, origin, settings.imgsz, list(range(len(workspace.classes))), math.nan, math.nan)
 
 
 def adopt_teacher(workspace: Workspace, weights: Path | str, *, imgsz: int | None = None) -> Teacher:
@@ -69,35 +87,49 @@ def adopt_teacher(workspace: Workspace, weights: Path | str, *, imgsz: int | Non
     with workspace.lock("teacher"):
         copy = workspace.root / "teachers" / f"adopted-{file_digest(weights)[:16]}.pt"
         write_file(copy, weights.read_bytes())
-        return _register(workspace, copy, f"adopted from {weights.name}", imgsz, class_map)
+        return register(
+            workspace, Teacher(0, copy, f"adopted from {weights.name}", imgsz, class_map, math.nan, math.nan)
+        )
 
 
-def _next_id(workspace: Workspace) -> int:
-    return int(workspace.db.execute("SELECT coalesce(max(id), 0) + 1 FROM teachers").fetchone()[0])
+def register(workspace: Workspace, teacher: Teacher, candidates: Iterable[tuple[str, Boxes]] = ()) -> Teacher:
+    """Score a teacher and make it the current one. `candidates` are its boxes on other images that it has not seen."""
+    scores, validated = validate(workspace, teacher)
+    stored_path = teacher.weights.relative_to(workspace.root).as_posix()
+    with workspace.transaction():
+        ((number,),) = workspace.db.execute(
+            "INSERT INTO teachers VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id",
+            [stored_path, teacher.origin, teacher.imgsz, json.dumps(teacher.class_map), scores.map, scores.map50],
+        ).fetchall()
+        store_candidates(workspace, number, [*validated, *candidates])
+    return replace(teacher, id=number, val_map=scores.map, val_map50=scores.map50)
 
 
-def _register(workspace: Workspace, weights: Path, origin: str, imgsz: int, class_map: list[int]) -> Teacher:
-    teacher = Teacher(_next_id(workspace), weights, origin, imgsz, class_map, 0.0, 0.0)
-    val_map, val_map50 = validate(workspace, teacher)
-    stored_path = weights.relative_to(workspace.root).as_posix()
-    workspace.db.execute(
-        "INSERT INTO teachers VALUES (?, ?, ?, ?, ?, ?, ?)",
-        [teacher.id, stored_path, origin, imgsz, json.dumps(class_map), val_map, val_map50],
-    )
-    return replace(teacher, val_map=val_map, val_map50=val_map50)
-
-
-def validate(workspace: Workspace, teacher: Teacher) -> tuple[float, float]:
-    """mAP and mAP50 on the real validation split, through the very code that proposes boxes."""
+def validate(workspace: Workspace, teacher: Teacher) -> tuple[AveragePrecision, list[tuple[str, Boxes]]]:
+    """The scores on the real validation split, through the very code that proposes boxes, and its candidates."""
     images = workspace.real_images("val")
+    predicted = candidates_of(workspace, teacher, images, "Validating the teacher", _SCORING_CONFIDENCE)
+    kept = [(image.id, boxes[boxes.scores >= LEAST_CONFIDENCE]) for image, boxes in zip(images, predicted, strict=True)]
+    return score_predictions(workspace, images, predicted), kept
+
+
+def ensure_validated(workspace: Workspace, teacher: Teacher) -> None:
+    """A teacher from a workspace of format 1 has no candidates to choose thresholds on."""
+    if not workspace.db.execute("SELECT 1 FROM candidates WHERE teacher = ?", [teacher.id]).fetchone():
+        validated = validate(workspace, teacher)[1]
+        with workspace.transaction():
+            store_candidates(workspace, teacher.id, validated)
+
+
+def candidates_of(
+    workspace: Workspace, teacher: Teacher, images: Sequence[LabelledImage], title: str, conf: float = LEAST_CONFIDENCE
+) -> list[Boxes]:
     predicted = {}
-    with progress("Validating the teacher", len(images)) as advance:
-        sizes = [(image.name, image.width, image.height) for image in images]
-        for index, boxes in propose(workspace, teacher, sizes, teacher.imgsz, _SCORING_CONFIDENCE):
+    with progress(title, len(images)) as advance:
+        for index, boxes in propose(workspace, teacher, [image[:3] for image in images], teacher.imgsz, conf):
             predicted[index] = boxes
             advance(1)
-    scores = score_predictions(workspace, images, [predicted[index] for index in range(len(images))])
-    return scores.map, scores.map50
+    return [predicted[index] for index in range(len(images))]
 
 
 def current_teacher(workspace: Workspace) -> Teacher | None:

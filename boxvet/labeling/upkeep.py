@@ -1,41 +1,114 @@
-"""Deletes tasks that would waste an annotator's time. The caller holds the pool's lock and has just refreshed."""
+"""Brings a project's tasks in line with the ledger. The caller holds the pool's lock and has just refreshed."""
 
-from contextlib import suppress
+import sqlite3
 
-from boxvet.labeling.states import DECIDED
-from boxvet.labeling.studio.client import NotFound
-from boxvet.labeling.studio.projects import Project
+from boxvet.console import progress
+from boxvet.labeling.pools import images_left
+from boxvet.labeling.push import WANTED_CHECK, push, task_content
+from boxvet.labeling.states import CHECK_ROUND, DECIDED
+from boxvet.labeling.studio.client import Json, NotFound
+from boxvet.labeling.studio.pictures import PictureUrls, serve_pool
+from boxvet.labeling.studio.projects import Project, ensure_prefill
 from boxvet.labeling.sync import forget_tasks
+from boxvet.shuffle import is_among
+
+FEWEST_REVISED, MOST_REVISED = 100, 500
+_TASKS_PER_DELETION = 500
+
+
+def keep_up(project: Project, ahead: int | None, pictures: PictureUrls | None = None) -> int:
+    """Delete, send and revise tasks. Returns how many were sent.
+
+    The server changes tasks one call at a time, so only the first `ahead` of the queue are revised; None is all.
+    """
+    remove_wasteful_tasks(project)
+    if not images_left(project.workspace, project.pool):
+        return 0
+    serve_pool(project)
+    sent = push(project, pictures or PictureUrls(project))
+    _revise_tasks(project, ahead)
+    ensure_prefill(project)
+    return sent
 
 
 def remove_wasteful_tasks(project: Project) -> None:
     """Never one with an answer or a draft. If its image still needs a task, the next push sends a good one."""
-    db = project.workspace.db
-    # Needless: about a removed or decided image, overtaken by a later round, or doubled by an import that landed late.
-    unanswered = db.execute(
-        f"""SELECT task_id, state IS NULL OR (state IN {DECIDED} AND skips = 0)
-            OR round < (SELECT max(round) FROM requests WHERE pool = members.pool AND image = members.image)
+    # Needless: about an image that is removed, decided, certified or spare; overtaken by a later round; or doubled
+    # by an import that landed late.
+    unanswered = project.workspace.db.execute(
+        f"""SELECT task_id, state IS NULL
+            OR CASE WHEN round = {CHECK_ROUND} THEN NOT ({WANTED_CHECK}) AND skips = 0
+                ELSE (state IN {(*DECIDED, "certified", "spare")} AND skips = 0)
+                OR round < (SELECT max(round) FROM requests WHERE pool = members.pool AND image = members.image) END
             OR (skips = 0 AND EXISTS (
                 SELECT 1 FROM tasks AS twin INDEXED BY tasks_by_request
                 WHERE twin.project = own.project AND twin.image = own.image AND twin.round = own.round
                     AND (twin.answers + twin.skips > 0 OR twin.task_id < own.task_id)))
-        FROM tasks AS own LEFT JOIN members ON members.pool = ? AND members.image = own.image
-        WHERE project = ? AND answers = 0 AND own.image IS NOT NULL""",
-        [project.pool, project.row],
+        FROM tasks AS own LEFT JOIN members ON members.pool = :pool AND members.image = own.image
+        WHERE project = :project AND answers = 0 AND own.image IS NOT NULL""",
+        {"pool": project.pool, "project": project.row, "checks": project.workspace.policy(project.pool).checks},
     ).fetchall()
     if not unanswered:
         return
     # Anyone logged in can delete the teacher's boxes.
     blank = {task["id"] for task in project.studio.list_tasks_without_prediction(project.id)}
-    wasteful = {task_id for task_id, needless in unanswered if needless or task_id in blank}
-    if not wasteful:
+    wasteful = sorted(task_id for task_id, needless in unanswered if needless or task_id in blank)
+    for start in range(0, len(wasteful), _TASKS_PER_DELETION):
+        forget_tasks(
+            project, project.studio.delete_unanswered(project.id, wasteful[start : start + _TASKS_PER_DELETION])
+        )
+
+
+def _revise_tasks(project: Project, ahead: int | None) -> None:
+    """In place, so that an annotator who has a task open can still submit it."""
+    share = project.workspace.policy(project.pool).double
+    queue = project.workspace.db.execute(
+        f"""SELECT task_id, tasks.place AS sent_place, tasks.version AS sent_version, overlap,
+            requests.place, requests.version, requests.image, requests.round
+        FROM tasks JOIN requests ON (requests.pool, requests.image, requests.round) = (:pool, tasks.image, tasks.round)
+        JOIN members ON members.pool = :pool AND members.image = tasks.image
+        WHERE project = :project AND answers + skips = 0 AND (state = 'pending' OR tasks.round = {CHECK_ROUND})
+        ORDER BY requests.place, task_id""",
+        {"pool": project.pool, "project": project.row},
+    ).fetchall()
+    head = queue[:ahead]
+    # Tasks that the server would serve among these, though they belong further back.
+    intruders = [task for task in queue[len(head) :] if (task["sent_place"] or 0) < head[-1]["place"]]
+
+    def wanted_overlap(task: sqlite3.Row) -> int:
+        return 1 + (task["round"] == 0 and is_among(task["image"], share, "double review"))
+
+    # A second opinion is asked for wherever the task stands, as annotators may get there before the next pull.
+    stale = {task["task_id"]: task for task in queue if task["overlap"] != wanted_overlap(task)} | {
+        task["task_id"]: task
+        for task in (*head, *intruders[: len(head)])
+        if (task["sent_place"], task["sent_version"]) != (task["place"], task["version"])
+    }
+    if not stale:
         return
-    wasteful -= {task["id"] for task in project.studio.list_tasks_with_drafts(project.id)}
-    for task_id in sorted(wasteful):
-        # Looked at once more, as deleting a task would delete an answer that has just come in.
-        tasks = [task for page in project.studio.fetch_tasks(project.id, [task_id]) for task in page]
-        if any(not annotation["was_cancelled"] for task in tasks for annotation in task["annotations"]):
-            continue
-        with suppress(NotFound):
-            project.studio.call("DELETE", f"/api/tasks/{task_id}/")
-        forget_tasks(project, [task_id])
+    begun = {task["id"] for task in project.studio.list_tasks_with_drafts(project.id)}
+    with progress(f"Revising the tasks of {project.pool}", len(stale)) as advance:
+        for page in project.studio.fetch_tasks(project.id, list(stale.keys() - begun), predictions=True):
+            for sent in page:
+                if sent["predictions"] and not sent["annotations"]:
+                    _revise(project, stale[sent["id"]], sent, wanted_overlap(stale[sent["id"]]))
+                advance(1)
+
+
+def _revise(project: Project, task: sqlite3.Row, sent: Json, overlap: int) -> None:
+    data, prediction = task_content(project, task["image"], task["round"], sent["data"]["image"])
+    try:
+        if task["sent_version"] != task["version"]:
+            change = prediction | {"task": sent["id"]}
+        else:
+            change = {"score": prediction["score"]} if task["sent_place"] != task["place"] else {}
+        if change:
+            project.studio.call("PATCH", f"/api/predictions/{sent['predictions'][0]['id']}/", json=change)
+        if (task["sent_version"], task["overlap"]) != (task["version"], overlap):
+            project.studio.call("PATCH", f"/api/tasks/{sent['id']}/", json={"data": data, "overlap": overlap})
+    except NotFound:
+        return
+    project.workspace.db.execute(
+        "UPDATE tasks SET place = ?, version = ?, overlap = ? WHERE project = ? AND task_id = ?",
+        [task["place"], task["version"], overlap, project.row, sent["id"]],
+    )

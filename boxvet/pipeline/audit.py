@@ -6,10 +6,11 @@ from pathlib import Path
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError, StudioUnavailable
-from boxvet.labeling.pools import describe_left, images_left, write_pools
+from boxvet.labeling.pools import describe_left, images_left
 from boxvet.labeling.pull import Pulled, pull, pull_export
 from boxvet.labeling.requeue import request_second_review
 from boxvet.labeling.reviews import restore_deleted
+from boxvet.labeling.steering import steer_pools
 from boxvet.labeling.studio.client import NotFound
 from boxvet.pipeline.class_rules import as_list
 from boxvet.pipeline.results import write_results
@@ -84,7 +85,7 @@ def requeue(
         pull_reviewed(workspace, pools=[pool])
     with workspace.lock_pool(pool):
         count = request_second_review(workspace, pool, as_list(sources), as_list(states), annotator, share)
-    write_pools(workspace, [pool])
+    steer_pools(workspace, [pool])
     write_results(workspace)
     if push and count and pull_reviewed(workspace, pools=[pool]).without_project:
         note(f"{pool} has no project on this server. Send its tasks with `boxvet prelabel --pool {pool}`.")
@@ -99,6 +100,6 @@ def restore(workspace: Workspace, *, pool: str) -> int:
     workspace.pools([pool])
     with workspace.lock_pool(pool), workspace.transaction():
         count = restore_deleted(workspace, pool)
-    write_pools(workspace, [pool])
+    steer_pools(workspace, [pool])
     write_results(workspace)
     return count

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError
+from boxvet.files import write_csv
 from boxvet.formats import coco, voc, yolo
 from boxvet.formats.dataset import Exported
 from boxvet.formats.yolo_labels import boxes_of
@@ -49,6 +50,9 @@ def export(
     unfinished = out.with_name(f".{out.name}-{secrets.token_hex(4)}.partial")
     try:
         WRITERS[format](unfinished, workspace.classes, exported)
+        pairs = (pair for split in chosen for pair in zip(chosen[split], exported[split], strict=True))
+        if certified := [[copy.stem] for image, copy in pairs if image.certified]:
+            write_csv(unfinished / "certified.csv", ["stem"], certified)
         out.mkdir(exist_ok=True)
         for part in unfinished.iterdir():
             part.rename(out / part.name)
@@ -92,7 +96,7 @@ def _named(
     source_of |= dict(workspace.db.execute("SELECT image, source FROM real_images").fetchall())
 
     def plain_stem(image: LabelledImage) -> str:
-        stem = Path(source_of[image.name.partition(".")[0]]).stem
+        stem = Path(source_of[image.id]).stem
         return re.sub(r"[^\w+-]", "_", stem).encode()[:_LONGEST_STEM].decode(errors="ignore")
 
     uses = Counter(plain_stem(image).casefold() for images in chosen.values() for image in images)

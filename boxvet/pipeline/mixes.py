@@ -6,14 +6,23 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from boxvet.errors import BoxvetError, refuse_all
-from boxvet.files import write_file
-from boxvet.labeling.pools import REAL, REPEATED_REAL, describe_left, images_left, usable_images, write_pools
+from boxvet.files import write_csv, write_file
+from boxvet.labeling.pools import (
+    REAL,
+    REPEATED_REAL,
+    describe_left,
+    images_for,
+    images_left,
+    mix_position,
+    state_counts,
+    usable_images,
+    write_pools,
+)
 from boxvet.labeling.training import write_dataset
-from boxvet.shuffle import shuffle_key
 from boxvet.workspace import LabelledImage, Workspace
 
 _STAMP = ".inputs.json"
@@ -45,10 +54,6 @@ def digest_of(images: Iterable[LabelledImage]) -> str:
     ).hexdigest()
 
 
-def images_for(ratio: float, real_count: int) -> int:
-    return max(1, math.floor(round(ratio * real_count, 6) + 0.5)) if ratio else 0
-
-
 class Mixer:
     """Draws mixes from the pools as they are when first used. Each is a prefix of its pool's shuffle."""
 
@@ -67,8 +72,13 @@ class Mixer:
     def _order(self, generator: str) -> list[LabelledImage]:
         if generator not in self._orders:
             images = self._real if generator == REPEATED_REAL else usable_images(self._workspace, generator)
-            seed = self._workspace.config.mix.seed
-            self._orders[generator] = sorted(images, key=lambda image: shuffle_key(image.name, seed))
+            position = partial(mix_position, self._workspace)
+            query = "SELECT id || suffix FROM members JOIN images ON id = image WHERE pool = ? AND state = 'spare'"
+            # A mix must not depend on which images happened to be reviewed, so it ends at the first spare.
+            if spares := [position(name) for (name,) in self._workspace.db.execute(query, [generator])]:
+                end = min(spares)
+                images = [image for image in images if position(image.name) < end]
+            self._orders[generator] = sorted(images, key=lambda image: position(image.name))
         return self._orders[generator]
 
     def shortfall(self, pool: str, ratio: float) -> str | None:
@@ -78,9 +88,12 @@ class Mixer:
         if available >= needed:
             return None
         largest = math.floor(1000 * available / len(self._real)) / 1000
+        remedy = "add images to the pool"
+        if state_counts(self._workspace, pool)["spare"]:
+            remedy = "put this ratio under [mix] in boxvet.toml and run `boxvet pull-reviewed` to send spare images"
         return (
             f"{pool} has {'at most ' if left else ''}{available} usable images, and ratio {ratio:g} needs {needed}. "
-            f"The largest ratio possible is {largest:g}: lower --ratios, or add images to the pool."
+            f"The largest ratio possible is {largest:g}: lower --ratios, or {remedy}."
         )
 
     def check_sizes(self, pools: Sequence[str], ratios: Sequence[float]) -> None:
@@ -111,9 +124,17 @@ def mix(workspace: Workspace, *, pools: Sequence[str] = (), ratios: Sequence[flo
             folder = workspace.root / "mixes" / drawn.name
             (folder / _STAMP).unlink(missing_ok=True)
             write_dataset(workspace, folder, {"train": drawn.images, **held_out})
+            _write_manifest(workspace, folder, drawn)
             write_file(folder / _STAMP, json.dumps([drawn.generator, drawn.ratio, drawn.digest]))
             folders.append(folder)
     return folders
+
+
+def _write_manifest(workspace: Workspace, folder: Path, drawn: Mix) -> None:
+    query = "SELECT image, source, state FROM members WHERE pool = ?"
+    members = {image: rest for image, *rest in workspace.db.execute(query, [drawn.generator])}
+    rows = [(image.name, *members[image.id]) for image in drawn.added]
+    write_csv(folder / "manifest.csv", ("file", "source", "state"), rows)
 
 
 def is_current(mixer: Mixer, generator: str, ratio: float, digest: str) -> bool:

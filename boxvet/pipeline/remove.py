@@ -18,7 +18,8 @@ def remove(workspace: Workspace, *, pool: str, provided: bool = False) -> int:
     pull(workspace, [pool], everything=True)
     with workspace.lock_pool(pool), workspace.transaction():
         unanswered = workspace.db.execute(
-            """SELECT pool, image FROM members WHERE pool = ? AND (state = 'pending' OR (state = 'provided' AND ?))
+            """SELECT pool, image FROM members WHERE pool = ?
+            AND (state IN ('pending', 'spare') OR (state = 'provided' AND ?))
             AND NOT EXISTS (SELECT 1 FROM review_events WHERE pool = members.pool AND image = members.image)""",
             [pool, provided],
         ).fetchall()

@@ -41,6 +41,7 @@ def _row(workspace: Workspace, run: sqlite3.Row) -> Row:
         "epochs": json.loads(run["conditions"])["epochs"],
         "recipe": "r" + hashlib.sha256(run["recipe"].encode()).hexdigest()[:6],
         "run": f"runs/{run['id']}",
+        **{column: run[column] for column in ("n_certified", "max_error")},
     }
 
 

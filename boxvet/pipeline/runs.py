@@ -54,6 +54,8 @@ def execute(workspace: Workspace, run: Run) -> None:
             return
         folder = workspace.root / "runs" / run.id
         note(f"Training {run.title}, on {len(run.mix.images)} images; the log is {folder / 'log.txt'}")
+        certified = sum(image.certified for image in run.mix.added)
+        max_error = workspace.policy(run.mix.generator).max_error if certified else None
         splits = {"train": run.mix.images, **run.held_out}
         trained = train_detector(workspace, folder, splits, run.start, run.recipe, run.seed, run.title)
         predictions = {name: boxes.to_rows() for name, boxes in trained.predictions["test"].items()}
@@ -71,10 +73,12 @@ def execute(workspace: Workspace, run: Run) -> None:
             "scores": json.dumps(_scores(workspace, run, trained)),
             "conditions": json.dumps(trained.conditions),
             "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
+            "n_certified": certified,
+            "max_error": max_error,
         }
         workspace.db.execute(
             """INSERT INTO runs VALUES (:id, 'ratios', :init, :generator, :ratio, :seed, :mix, :n_real,
-                :n_synthetic, :recipe, :scores, :conditions, :finished_at)""",
+                :n_synthetic, :recipe, :scores, :conditions, :finished_at, :n_certified, :max_error)""",
             record,
         )
 

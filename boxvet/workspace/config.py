@@ -64,13 +64,15 @@ class TeacherSettings(Recipe):
     weight_decay: float = Field(default=0.0005, ge=0, le=1)
     init: str = "pretrained"
     """What to start from: "pretrained" (on COCO), "scratch" or a checkpoint's path."""
+    refit_epochs: int = Field(default=30, ge=1)
+    """The most epochs of `teacher --refit`."""
 
 
 class PrelabelSettings(Section):
     """`boxvet prelabel`."""
 
-    conf: float = Field(default=0.25, gt=0, lt=1)
-    """The least confidence of a proposed box."""
+    conf: Annotated[float, Field(gt=0, lt=1)] | None = Field(default=None, examples=[0.25])
+    """The least confidence of a proposed box. Unset, it is chosen for each class so that correcting costs least."""
     imgsz: ImageSize | None = Field(default=None, examples=[512])
     """The size to predict at. Unset, it is the teacher's own."""
 
@@ -84,6 +86,23 @@ class ReviewSettings(Section):
     """Two answers agree if their boxes pair up by class with at least this IoU."""
     poll_seconds: float = Field(default=10, ge=0.1, le=86400)
     """The pause between pulls under --watch and --when-audited."""
+
+
+class PolicySettings(Section):
+    """Which images people review. The options of `prelabel` override these for a pool, and are remembered."""
+
+    max_error: float = Field(default=0.0, ge=0, le=0.5)
+    """Stop once at most this share of the pool is shown to be wrong. With 0, people see every image."""
+    confidence: float = Field(default=0.95, ge=0.5, lt=1)
+    """How sure that must be."""
+    wrong_iou: float = Field(default=0.5, ge=0.35, le=1)
+    """A box is wrong if the reviewer's has less than this IoU with it."""
+    only_needed: bool = False
+    """Review only the images that the ratios under [mix] will use."""
+    checks: float = Field(default=0.0, ge=0, le=0.5)
+    """Check tasks with a planted fault, for each image."""
+    double: float = Field(default=0.0, ge=0, le=1)
+    """The share of images that two people review."""
 
 
 class StudioSettings(Section):
@@ -127,6 +146,7 @@ class Config(Section):
     teacher: TeacherSettings = TeacherSettings()
     prelabel: PrelabelSettings = PrelabelSettings()
     review: ReviewSettings = ReviewSettings()
+    policy: PolicySettings = PolicySettings()
     studio: StudioSettings = StudioSettings()
     mix: MixSettings = MixSettings()
     train: TrainSettings = TrainSettings()

@@ -1,5 +1,6 @@
 """The workspace: one movable folder with the settings, the ledger and the image store."""
 
+import json
 import os
 import shutil
 import weakref
@@ -15,7 +16,7 @@ from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.layout import CONFIG_FILE, LEDGER_FILE, STORE_FOLDER
 from boxvet.workspace import ledger
-from boxvet.workspace.config import Config, read_config
+from boxvet.workspace.config import Config, PolicySettings, read_config
 from boxvet.workspace.store import ImageStore
 
 SPLITS = ("train", "val", "test")
@@ -29,6 +30,12 @@ class LabelledImage(NamedTuple):
     labels: str
     """YOLO rows."""
     crowds: str = ""
+    certified: bool = False
+    """No person has seen the labels."""
+
+    @property
+    def id(self) -> str:
+        return self.name.partition(".")[0]
 
 
 class Workspace:
@@ -99,6 +106,10 @@ class Workspace:
                 + (f"The pools are: {', '.join(names)}." if names else "Make it with `boxvet prelabel IMAGES`.")
             )
         return wanted or names
+
+    def policy(self, pool: str) -> PolicySettings:
+        (options,) = self.db.execute("SELECT policy FROM pools WHERE name = ?", [pool]).fetchone()
+        return self.config.policy.overridden(**json.loads(options))
 
     def transaction(self) -> AbstractContextManager[None]:
         return ledger.transaction(self.db)

@@ -15,17 +15,31 @@ def connect(path: Path) -> sqlite3.Connection:
     db.row_factory = sqlite3.Row
     try:
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;")
-        version = db.execute("PRAGMA user_version").fetchone()[0]
-        if version > len(_MIGRATIONS):
-            raise BoxvetError(
-                f"{path} has format {version}, and this boxvet reads up to {len(_MIGRATIONS)}. Upgrade boxvet."
-            )
-        for number, migration in enumerate(_MIGRATIONS[version:], start=version + 1):
-            db.executescript(f"BEGIN IMMEDIATE; {migration.read_text()} PRAGMA user_version = {number}; COMMIT;")
+        _migrate(db, path)
     except BaseException:
         db.close()
         raise
     return db
+
+
+def _migrate(db: sqlite3.Connection, path: Path) -> None:
+    while (version := _version(db)) < len(_MIGRATIONS):
+        script = _MIGRATIONS[version].read_text()
+        try:
+            db.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {version + 1}; COMMIT;")
+        except sqlite3.OperationalError:
+            db.rollback()
+            # Unless another command got there first.
+            if _version(db) == version:
+                raise
+    if version > len(_MIGRATIONS):
+        raise BoxvetError(
+            f"{path} has format {version}, and this boxvet reads up to {len(_MIGRATIONS)}. Upgrade boxvet."
+        )
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
 @contextmanager

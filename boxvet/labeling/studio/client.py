@@ -168,6 +168,23 @@ class Studio:
             capped = 0 < len(page["tasks"]) < page["total"]
             start += wanted.index(page["tasks"][-1]["id"]) + 1 if capped else len(wanted)
 
+    def delete_unanswered(self, project: int, ids: Sequence[int]) -> set[int]:
+        """Delete those of the tasks that have no answer and no draft at that very moment. Returns their ids."""
+        # The server takes an empty selection for all tasks.
+        assert ids
+        unanswered = [
+            _filter("total_annotations", "equal", "Number", 0),
+            _filter("draft_exists", "equal", "Boolean", False),
+        ]
+        selection = {
+            "filters": {"conjunction": "and", "items": unanswered},
+            "selectedItems": {"all": False, "included": list(ids)},
+        }
+        done = self.call("POST", "/api/dm/actions/", params={"id": "delete_tasks", "project": project}, json=selection)
+        if done["processed_items"] == len(ids):
+            return set(ids)
+        return set(ids) - {task["id"] for page in self.fetch_tasks(project, ids) for task in page}
+
     def user_names(self) -> dict[int, str]:
         return {user["id"]: user["email"] for user in self.call("GET", "/api/users/")}
 

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from boxvet.formats.label_studio import REJECT
 from boxvet.labeling.regions import Regions
+from boxvet.labeling.states import CHECK_ROUND
 
 MODEL_VERSION = "boxvet"
 """Boxes pre-fill only where this equals the project's, so it is the same for every teacher."""
@@ -18,6 +19,8 @@ _STEPS = (
     "Garbled or unusable picture: press X, then submit. Unsure, or no picture: press Skip.",
 )
 INSTRUCTIONS = "".join(f"<p>{step}</p>" for step in _STEPS)
+# The key shows in the table of tasks, where a check should pass for a proposal.
+_CHECK_MARK = "00"
 _WINDOW_PIXELS = 700
 _HOTKEYS = "1234567890"
 _GOLDEN_RATIO = 0.618034
@@ -79,11 +82,13 @@ def class_colour(index: int) -> str:
 
 
 def task_key(image: str, round_number: int) -> str:
-    return f"{image}-{round_number}"
+    return f"{image}-{_CHECK_MARK if round_number == CHECK_ROUND else round_number}"
 
 
 def parse_task_key(task: dict[str, Any]) -> tuple[str, int] | None:
     image, _, round_number = str(task["data"].get("key")).rpartition("-")
+    if image and round_number == _CHECK_MARK:
+        return image, CHECK_ROUND
     return (image, int(round_number)) if image and round_number.isdecimal() and len(round_number) < 9 else None
 
 

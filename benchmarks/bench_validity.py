@@ -1,0 +1,90 @@
+"""How often a certificate is false, in simulated audits that are built to fool it. 5% are allowed.
+
+Four annotators share the queue, and take five times as long on a wrong image, so that good news arrives first. They
+skip 1% of the images, and one task in twenty is taken from anywhere in the table. The rest of the queue is planned anew
+as answers arrive, from risks that are always too low. A certificate is tried after every fifth answer.
+"""
+
+import heapq
+import math
+
+import numpy as np
+from common import parser
+
+from boxvet.labeling.policy.bound import Sample, allowed_wrong, level, settled_length, worth_certifying
+from boxvet.labeling.policy.order import forecast, interleave
+
+MAX_ERROR, CONFIDENCE = 0.05, 0.95
+ANNOTATORS, IN_HAND = 4, 22
+
+
+def audit(size, error_rate, ranking, random):
+    """Whether a certificate came, whether it was false, and the share of the images that were seen."""
+    wrong = random.permutation(size) < round(error_rate * size)
+    risk = random.random(size) + {"useless": 0, "misleading": -1, "helpful": 0.5}[ranking] * wrong
+    chances = 0.02 * (risk - risk.min()) / np.ptp(risk)
+    skipped = random.random(size) < 0.01
+    order, drawn, settled = np.arange(size), np.zeros(size, dtype=bool), 0
+    opened, answered = np.zeros((2, size), dtype=bool)
+    stake, risk_taken = allowed_wrong(MAX_ERROR, size) + 1, level(CONFIDENCE, 1)
+
+    def plan():
+        tail = order[settled:]
+        rest = tail[~answered[tail]]
+        rest = rest[np.argsort(-chances[rest])]
+        expected = forecast(chances[rest], np.full(len(rest), 2.5), stake - 1, -math.log(risk_taken))
+        places, draws = interleave(len(rest), expected.risky, random)
+        order[settled:] = np.r_[tail[answered[tail]], rest[places]]
+        drawn[settled:] = np.r_[np.zeros(len(tail) - len(rest), dtype=bool), draws]
+
+    def take_task(now):
+        if len(free := order[~opened[order]]):
+            image = random.choice(free) if random.random() < 0.05 else free[0]
+            opened[image] = True
+            heapq.heappush(in_hand, (now + random.exponential(5 if wrong[image] else 1), image))
+
+    plan()
+    in_hand, planned_at = [], 0
+    for _ in range(ANNOTATORS):
+        take_task(0)
+    for count in range(1, size):
+        now, image = heapq.heappop(in_hand)
+        answered[image] = True
+        take_task(now)
+        if count % 5:
+            continue
+        unseen, decided = ~answered[order], (answered & ~skipped)[order]
+        settled = max(settled, settled_length(unseen, IN_HAND))
+        usable = size - int((answered & skipped).sum())
+        allowed = allowed_wrong(MAX_ERROR, usable)
+        if not worth_certifying(unseen.sum(), allowed, usable):
+            break
+        sample = Sample(drawn, decided & ~wrong[order], decided & wrong[order], unseen, settled, stake)
+        if sample.evidence(allowed) >= -math.log(risk_taken):
+            return True, (wrong & ~answered).sum() > allowed, count / size
+        if count >= planned_at + max(20, 0.2 * planned_at):
+            plan()
+            planned_at = count
+    return False, False, 1.0
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("--audits", type=int, default=250, help="for each row")
+    audits, random = options.parse_args().audits, np.random.default_rng(0)
+    print("pool  wrong  ranking     certified  seen  false")
+    total = []
+    for size, error_rate in ((900, 0.055), (900, 0.07), (3000, 0.052), (3000, 0.06)):
+        for ranking in ("useless", "misleading", "helpful"):
+            results = np.array([audit(size, error_rate, ranking, random) for _ in range(audits)], dtype=float)
+            certified, false, seen = results.mean(axis=0)
+            print(
+                f"{size:>4}  {error_rate:>5.1%}  {ranking:<10}  {certified:>9.0%}  {seen:>4.0%}  {false:>5.1%}",
+                flush=True,
+            )
+            total += results[:, 1].tolist()
+    print(f"{sum(total):.0f} false certificates in {len(total)} audits: {np.mean(total):.2%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""Where an audit stands, as text."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from boxvet.cli.printing import counted, print_findings, print_next, print_real, print_teacher, table
+
+if TYPE_CHECKING:
+    from boxvet.labeling.pull import Pulled
+
+
+def print_status(status: Mapping[str, Any]) -> None:
+    click.echo(f"Workspace: {status['workspace']}")
+    print_real(status)
+    if teacher := status["teacher"]:
+        print_teacher(teacher["origin"], teacher["val_map"], teacher["val_map50"])
+    for name, pool in status["pools"].items():
+        click.echo()
+        _print_pool(name, pool)
+    click.echo()
+    if any(status["runs"].values()):
+        click.echo(f"Runs: {counted(status['runs'])}")
+    if status["outdated_mixes"]:
+        click.echo(f"Outdated until `boxvet mix`: {', '.join(status['outdated_mixes'])}")
+    print_next(status)
+
+
+def _print_pool(name: str, pool: Mapping[str, Any]) -> None:
+    done = pool["images"] - pool["open"]
+    if pool["finished"]:
+        outlook = "audit finished"
+    elif pool["seconds_left"] is None:
+        outlook = "time left not known yet"
+    else:
+        outlook = f"about {_duration(pool['seconds_left'])} of review left"
+    click.echo(f"Pool {name}: {done} of {pool['images']} images done, {pool['usable']} usable; {outlook}")
+    click.echo(f"States: {counted(pool['states'])}")
+    print_findings(pool["findings"])
+    if pool["bound"]:
+        click.echo(describe_bound(pool["bound"]))
+    if pool["checks"]:
+        click.echo(f"Reviewers caught {pool['catch_rate']:.0%} of {pool['checks']} planted faults.")
+    elif pool["bound"]:
+        click.echo("The bound covers only what reviewers would have caught, which `prelabel --checks` measures.")
+    if pool["double_reviews"]:
+        click.echo(
+            f"Two people agreed on {pool['agreement']:.0%} of the {pool['double_reviews']} images that both saw."
+        )
+    if pool["thresholds"] and pool["open"]:
+        thresholds = ", ".join(f"{name} {own['first']:g}/{own['others']:g}" for name, own in pool["thresholds"].items())
+        click.echo(f"Queue: by {pool['ranking']}. Thresholds for an image's first/other boxes: {thresholds}")
+    if pool["correction_rate"] is not None:
+        shares = ", ".join(f"{pool[f'{kind}_share']:.0%} {kind}" for kind in ("edited", "empty", "rejected"))
+        cost = f"; {pool['minutes_per_usable_image']:.2f} min for each usable image" if pool["usable"] else ""
+        click.echo(f"Reviewed images: {shares}. Review took {_duration(60 * pool['review_minutes'])}{cost}.")
+        _print_annotators(pool["annotators"])
+    if pool["boxes"]:
+        actions = [action for action in next(iter(pool["boxes"].values())) if action != "correction_rate"]
+        rows = [
+            [class_name, *(boxes[action] for action in actions), f"{boxes['correction_rate']:.0%}"]
+            for class_name, boxes in pool["boxes"].items()
+        ]
+        table(["class", *actions, "corrected"], rows)
+
+
+def _print_annotators(annotators: Mapping[str, Mapping[str, Any]]) -> None:
+    rows = [
+        [
+            name,
+            own["answers"],
+            "-" if own["seconds_per_image"] is None else f"{own['seconds_per_image']:.1f}",
+            f"{own['catch_rate']:.0%} of {own['checks']}" if own["checks"] else "-",
+        ]
+        for name, own in annotators.items()
+    ]
+    table(["annotator", "answers", "seconds each", "faults caught"], rows)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 3600:.1f} h" if seconds >= 5400 else f"{max(1, round(seconds / 60))} min"
+
+
+def print_pulled(pulled: "Pulled") -> None:
+    click.echo(f"{pulled.answers} new or changed answers, {pulled.withdrawn} deleted; {pulled.queued} tasks queued.")
+    for pool, states in pulled.states.items():
+        click.echo(f"{pool}: {counted(states)}" + ("" if pool in pulled.unfinished else " (audit finished)"))
+        if pool in pulled.bounds:
+            click.echo(f"  {describe_bound(vars(pulled.bounds[pool]))}")
+    if pulled.withdrawn:
+        click.echo("If answers were deleted by mistake, `boxvet restore --pool NAME` brings them back.", err=True)
+    for warning, count in pulled.warnings.items():
+        click.echo(f"Note: {warning} ({count}).", err=True)
+    if pulled.foreign_tasks:
+        click.echo(f"Note: {pulled.foreign_tasks} tasks are not this workspace's, and were ignored.", err=True)
+    for pool in pulled.without_project:
+        click.echo(
+            f"{pool} has no project on this server. Answers pulled before are safe; "
+            f"`boxvet prelabel --pool {pool}` sends the images that are still open.",
+            err=True,
+        )
+
+
+def describe_bound(bound: Mapping[str, Any]) -> str:
+    claim = (
+        f"at most {_percent(bound['max_error'])} of the pool is wrong, with {_percent(bound['confidence'])} confidence"
+    )
+    sample = f"{bound['wrong_draws']} of {bound['draws']} random draws were wrong"
+    if bound["certified"]:
+        return f"Certified: {claim}. Nobody saw {bound['certified']} images; {sample}."
+    if not bound["reviews_left"]:
+        return "People saw every image, so no error bound was needed."
+    so_far = f" So far {sample}." if bound["draws"] else ""
+    if bound["too_weak"]:
+        return (
+            f"The teacher looks too weak, or the pool too small, to show that {claim}.{so_far} "
+            "Unless the reviews prove otherwise, the audit runs to the end. `boxvet teacher --refit` may help."
+        )
+    return f"About {bound['reviews_left']} more reviews should show that {claim}.{so_far} Pull often, as with --watch."
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"

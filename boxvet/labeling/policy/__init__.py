@@ -1,0 +1,1 @@
+"""What to show, in which order, and when to stop. Pure functions: no ledger and no server."""

@@ -1,0 +1,80 @@
+"""How far the reviewers can be trusted: their pace, the planted faults that they catch, and their agreement."""
+
+import itertools
+import json
+import sqlite3
+import statistics
+from collections import defaultdict
+from typing import Any
+
+from boxvet.labeling.policy.faults import Fault
+from boxvet.labeling.proposals import stored_boxes
+from boxvet.labeling.states import CHECK_ROUND, DECIDED, Answer, agree
+from boxvet.workspace import Workspace
+
+MOST_SECONDS = 300
+"""Longer than this on one image is a tab left open."""
+_LATEST = """
+    FROM review_events WHERE pool = :pool AND id IN (
+        SELECT max(id) FROM review_events WHERE pool = :pool AND verdict NOT IN ('withdrawn', 'restored')
+        GROUP BY task, answer)
+"""
+
+
+def reviewing(workspace: Workspace, pool: str) -> dict[str, Any]:
+    """Counts every answer that was ever given, as each took someone's time: skips, checks and deleted ones too."""
+    names = {"pool": pool, "most": MOST_SECONDS}
+    times = defaultdict(list)
+    for annotator, seconds in workspace.db.execute(f"SELECT annotator, min(seconds, :most) {_LATEST}", names):
+        times[annotator].append(seconds)
+    catches = _catches(workspace, pool)
+    annotators = {}
+    for annotator, given in sorted(times.items()):
+        timed, caught = [seconds for seconds in given if seconds is not None], catches.get(annotator, [])
+        annotators[annotator] = {
+            "answers": len(given),
+            "seconds_per_image": statistics.fmean(timed) if timed else None,
+            **_catch_rate(caught),
+        }
+    return {
+        "annotators": annotators,
+        "review_minutes": sum(seconds or 0 for given in times.values() for seconds in given) / 60,
+        **_catch_rate([caught for own in catches.values() for caught in own]),
+        **_agreement(workspace, pool),
+    }
+
+
+def _catch_rate(caught: list[bool]) -> dict[str, Any]:
+    return {"checks": len(caught), "catch_rate": statistics.fmean(caught) if caught else None}
+
+
+def _catches(workspace: Workspace, pool: str) -> dict[str, list[bool]]:
+    """By each answer as it was first pulled. A rejection or a skip says nothing about the fault."""
+    rows = workspace.db.execute(
+        f"""SELECT min(id), annotator, regions, fault FROM checks CROSS JOIN review_events USING (pool, image)
+        WHERE pool = ? AND round = {CHECK_ROUND} AND verdict IN ('accepted', 'corrected', 'empty')
+        GROUP BY task, answer""",
+        [pool],
+    )
+    least_iou, catches = workspace.policy(pool).wrong_iou, defaultdict(list)
+    for _, annotator, regions, fault in rows:
+        catches[annotator].append(Fault(*json.loads(fault)).is_caught(stored_boxes(regions), least_iou))
+    return catches
+
+
+def _agreement(workspace: Workspace, pool: str) -> dict[str, Any]:
+    """Of the first two people who answered a proposal. Neither saw the other's answer."""
+    answered = f"FROM review_events WHERE pool = :pool AND round = 0 AND verdict IN {DECIDED}"
+    rows = workspace.db.execute(
+        f"""SELECT image, min(id) AS id, verdict, regions {answered}
+        AND image IN (SELECT image {answered} GROUP BY image HAVING count(DISTINCT task || answer) > 1)
+        GROUP BY image, annotator ORDER BY image, id""",
+        {"pool": pool},
+    )
+
+    def answer(row: sqlite3.Row) -> Answer:
+        return Answer(0, row["id"], row["id"], row["verdict"], json.loads(row["regions"]))
+
+    pairs = [list(map(answer, given))[:2] for _, given in itertools.groupby(rows, lambda row: row["image"])]
+    agreed = [agree(pair[0], pair[1], workspace.config.review.agreement_iou) for pair in pairs if len(pair) == 2]
+    return {"double_reviews": len(agreed), "agreement": statistics.fmean(agreed) if agreed else None}

@@ -1,0 +1,79 @@
+"""Applies a pool's policy to what has been learnt: thresholds, the queue, spares, checks and the certificate."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from boxvet.labeling.certificate import certify, current_bound
+from boxvet.labeling.checks import plant_checks
+from boxvet.labeling.pools import state_counts, write_pool
+from boxvet.labeling.push import awaits_proposals
+from boxvet.labeling.ranking import order_by_risk
+from boxvet.labeling.sampling import needs_new_sample, plan_sample, read_sample, start_sample
+from boxvet.labeling.spares import set_spares_aside
+from boxvet.labeling.states import DECIDED
+from boxvet.labeling.tuning import retune
+from boxvet.workspace import Workspace
+
+# Learning goes through the whole pool, so it waits until the reviews have grown by this many and by this share.
+_NEW_REVIEWS, _GROWTH = 20, 0.2
+# New thresholds must save this share of the correcting; far more if they would end a sample that is going well.
+_LEAST_GAIN, _LEAST_GAIN_IN_SAMPLE = 0.03, 0.3
+
+
+def set_policy(workspace: Workspace, pool: str, options: dict[str, Any]) -> None:
+    """Remember the options that are not None for this pool."""
+    with workspace.transaction():
+        (stored,) = workspace.db.execute("SELECT policy FROM pools WHERE name = ?", [pool]).fetchone()
+        merged = json.loads(stored) | {name: value for name, value in options.items() if value is not None}
+        workspace.db.execute("UPDATE pools SET policy = ? WHERE name = ?", [json.dumps(merged), pool])
+
+
+def steer_pools(workspace: Workspace, pools: Iterable[str], afresh: bool = False) -> None:
+    """Steer each, and write its folder."""
+    for pool in pools:
+        with workspace.lock_pool(pool):
+            steer(workspace, pool, afresh)
+            write_pool(workspace, pool)
+
+
+def steer(workspace: Workspace, pool: str, afresh: bool = False) -> None:
+    """Bring the ledger in line; `upkeep` tells the server. `afresh` is for when proposals or the policy changed.
+
+    The caller holds the pool's lock.
+    """
+    with workspace.transaction():
+        wants_bound, bound = bool(workspace.policy(pool).max_error), current_bound(workspace, pool)
+        set_spares_aside(workspace, pool)
+        counts = state_counts(workspace, pool)
+        reviews = sum(counts[state] for state in DECIDED)
+        (before,) = workspace.db.execute("SELECT learned_from FROM pools WHERE name = ?", [pool]).fetchone()
+        has_news = bool(counts["pending"]) and reviews >= before + max(_NEW_REVIEWS, _GROWTH * before)
+        if has_news:
+            going_well = wants_bound and bound and not bound.too_weak
+            retune(workspace, pool, _LEAST_GAIN_IN_SAMPLE if going_well else _LEAST_GAIN)
+            workspace.db.execute("UPDATE pools SET learned_from = ? WHERE name = ?", [reviews, pool])
+        replan = has_news or afresh or wants_bound != bool(bound)
+        if wants_bound:
+            replan = _steer_sample(workspace, pool, replan)
+        else:
+            certify(workspace, pool, None)
+            if replan:
+                order_by_risk(workspace, pool)
+        if replan:
+            plant_checks(workspace, pool)
+
+
+def _steer_sample(workspace: Workspace, pool: str, replan: bool) -> bool:
+    """Returns whether the queue was planned anew."""
+    listed = read_sample(workspace, pool)
+    if not awaits_proposals(workspace, pool) and needs_new_sample(workspace, pool, listed):
+        start_sample(workspace, pool)
+        replan = True
+    elif listed is None:
+        return False
+    if replan:
+        plan_sample(workspace, pool)
+        listed = read_sample(workspace, pool)
+    certify(workspace, pool, listed)
+    return replan

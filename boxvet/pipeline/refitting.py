@@ -1,0 +1,55 @@
+"""`teacher --refit`: pull, train, and renew the tasks that nobody has touched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from boxvet.console import note
+from boxvet.errors import BoxvetError, StudioUnavailable
+from boxvet.labeling.pull import pull
+from boxvet.labeling.refit import Trial, refit, renew_proposals
+from boxvet.labeling.steering import steer_pools
+from boxvet.labeling.teacher import current_teacher
+from boxvet.pipeline.results import write_results
+from boxvet.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Refitted(Trial):
+    renewed: int
+    """Proposals."""
+
+
+def refit_teacher(
+    workspace: Workspace,
+    *,
+    pools: Sequence[str] = (),
+    epochs: int | None = None,
+    imgsz: int | None = None,
+    batch: int | None = None,
+    seed: int = 0,
+) -> Refitted:
+    """Train the teacher further on the real training split and the reviews of `pools`.
+
+    It is adopted only if it needs fewer edits on held-out reviews. It then renews those pools' untouched tasks.
+    """
+    pools, teacher = workspace.pools(pools), current_teacher(workspace)
+    if teacher is None:
+        raise BoxvetError("There is no teacher to refit. Run `boxvet teacher` first.")
+    defaults = workspace.config.teacher
+    settings = defaults.overridden(epochs=epochs or defaults.refit_epochs, imgsz=imgsz or teacher.imgsz, batch=batch)
+    _pull_if_possible(workspace, pools)
+    trial, renewed = refit(workspace, pools, settings, seed), 0
+    if trial.adopted:
+        _pull_if_possible(workspace, pools)
+        renewed = sum(renew_proposals(workspace, pool, trial.teacher) for pool in pools)
+        steer_pools(workspace, pools, afresh=True)
+        _pull_if_possible(workspace, pools, everything=True)
+    write_results(workspace)
+    return Refitted(**vars(trial), renewed=renewed)
+
+
+def _pull_if_possible(workspace: Workspace, pools: list[str], everything: bool = False) -> None:
+    try:
+        pull(workspace, pools, everything)
+    except StudioUnavailable as error:
+        note(f"Going on with the answers pulled so far; `boxvet pull-reviewed --full` will catch up. {error}")

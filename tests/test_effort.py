@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter
+from functools import partial
 
 import pytest
 from helpers import cli, manifest, pool_labels, read_csv, small_dataset, states
@@ -135,7 +136,7 @@ def test_a_weak_teacher_is_reported_early_and_the_audit_runs_to_the_end(workspac
     assert current_bound(workspace, "gen").too_weak
     assert "too weak" in cli("-w", workspace.root, "pull-reviewed").output
     assert len(review(workspace, truth)) == 180
-    assert "People saw every image" in cli("-w", workspace.root, "status").output
+    assert "No image was certified" in cli("-w", workspace.root, "status").output
 
 
 def test_an_image_with_no_box_is_never_certified(workspace, tmp_path):
@@ -232,3 +233,35 @@ def test_a_policy_out_of_range_is_refused_before_anything_is_stored(workspace, t
     known_pool(workspace, tmp_path, 2)
     output = cli("-w", workspace.root, "prelabel", "--pool", "gen", "--no-push", *option.split(), status=1).output
     assert option.split()[0][2:].replace("-", "_") in output and workspace.policy("gen") == workspace.config.policy
+
+
+def test_a_spot_check_of_reviewed_images_leaves_the_certificate_standing(certified):
+    workspace, _ = certified
+    unseen = with_state(workspace, "certified")
+    assert boxvet.requeue(workspace, pool="gen", share=0.5, push=False) > 20
+    assert with_state(workspace, "certified") == unseen and not pool(workspace)["finished"]
+
+
+def test_no_mix_or_export_rests_on_a_bound_that_is_no_longer_asked_for(workspace, tmp_path):
+    asking = configure(workspace, "[policy]\nmax_error = 0.05\n")
+    seen = review(asking, known_pool(asking, tmp_path, 300))
+    workspace = configure(workspace, "")
+    assert boxvet.export(workspace, tmp_path / "out", pool="gen") == {"train": len(seen)} and len(seen) < 150
+    with pytest.raises(boxvet.BoxvetError, match="not finished"):
+        boxvet.mix(workspace)
+
+
+def test_a_bound_that_is_changed_before_any_answer_is_as_good_as_a_first_one(workspace, tmp_path):
+    truth = known_pool(workspace, tmp_path, 300, max_error=0.4)
+    boxvet.prelabel(workspace, pool="gen", push=False, max_error=0.05)
+    assert tuple(workspace.db.execute("SELECT number, stake FROM samples").fetchone()) == (1, 16)
+    assert len(review(workspace, truth)) < 150
+
+
+def test_an_order_that_no_server_can_be_told_to_change_still_certifies(workspace, tmp_path, monkeypatch):
+    truth = known_pool(workspace, tmp_path, 600, max_error=0.05)
+    order = simulated.next_in_queue(workspace, "gen", 600)
+    monkeypatch.setattr(simulated, "steer", partial(simulated.steer, reorder=False))
+    for start in range(0, 450, 30):
+        simulated.review_without_server(workspace, "gen", order[start : start + 30], truth)
+    assert state_counts(workspace, "gen")["certified"] == 150

@@ -170,3 +170,17 @@ def test_a_refit_is_adopted_only_if_it_saves_edits_and_renews_only_untouched_tas
     assert len(renewed) == 14 and sum(len(task["predictions"][0]["result"]) for task in renewed) > 14
     assert not boxvet.pull_reviewed(taught).unfinished
     assert {source: int(row["teacher"]) for source, row in manifest(taught).items()} == teachers
+
+
+def test_an_image_that_was_rejected_as_a_check_is_not_certified_and_can_be_removed(workspace, studio, tmp_path):
+    truth = known_pool(workspace, tmp_path, 60, lambda _, random: mostly_right(1, random))
+    boxvet.prelabel(workspace, pool="gen", checks=0.1, max_error=0.3)
+    check = [task for task in server_tasks(studio, workspace) if task["data"]["key"].endswith("-00")][-1]
+    answer(studio, check, extra=[{"from_name": "verdict", "type": "choices", "value": {"choices": ["Reject image"]}}])
+    boxvet.pull_reviewed(workspace)
+    host = check["data"]["source"]
+    others = [source for source in simulated.next_in_queue(workspace, "gen", 25) if source != host]
+    simulated.review_without_server(workspace, "gen", others, truth)
+    assert boxvet.pull_reviewed(workspace).bounds["gen"].certified and states(workspace)[host] == "pending"
+    assert boxvet.remove(workspace, pool="gen") == 1
+    assert boxvet.status(workspace)["pools"]["gen"]["finished"] and states(workspace)[host] == "skipped"

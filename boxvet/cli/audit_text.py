@@ -28,22 +28,20 @@ def print_status(status: Mapping[str, Any]) -> None:
 
 
 def _print_pool(name: str, pool: Mapping[str, Any]) -> None:
-    done = pool["images"] - pool["open"]
+    needed = pool["images"] - pool["states"]["spare"]
     if pool["finished"]:
         outlook = "audit finished"
     elif pool["seconds_left"] is None:
         outlook = "time left not known yet"
     else:
         outlook = f"about {_duration(pool['seconds_left'])} of review left"
-    click.echo(f"Pool {name}: {done} of {pool['images']} images done, {pool['usable']} usable; {outlook}")
+    click.echo(f"Pool {name}: {needed - pool['open']} of {needed} images done, {pool['usable']} usable; {outlook}")
     click.echo(f"States: {counted(pool['states'])}")
     print_findings(pool["findings"])
     if pool["bound"]:
         click.echo(describe_bound(pool["bound"]))
     if pool["checks"]:
         click.echo(f"Reviewers caught {pool['catch_rate']:.0%} of {pool['checks']} planted faults.")
-    elif pool["bound"]:
-        click.echo("The bound covers only what reviewers would have caught, which `prelabel --checks` measures.")
     if pool["double_reviews"]:
         click.echo(
             f"Two people agreed on {pool['agreement']:.0%} of the {pool['double_reviews']} images that both saw."
@@ -107,10 +105,15 @@ def describe_bound(bound: Mapping[str, Any]) -> str:
         f"at most {_percent(bound['max_error'])} of the pool is wrong, with {_percent(bound['confidence'])} confidence"
     )
     sample = f"{bound['wrong_draws']} of {bound['draws']} random draws were wrong"
+    if bound["provided"]:
+        claim += f" (not counting {bound['provided']} images that came with labels)"
     if bound["certified"]:
-        return f"Certified: {claim}. Nobody saw {bound['certified']} images; {sample}."
+        trust = "That takes the reviewers to be right; `prelabel --checks` measures them."
+        if bound["catch_rate"] is not None:
+            trust = f"That is relative to the reviewers, who caught {bound['catch_rate']:.0%} of planted faults."
+        return f"Certified: {claim}. Nobody saw {bound['certified']} images; {sample}. {trust}"
     if not bound["reviews_left"]:
-        return "People saw every image, so no error bound was needed."
+        return "No image was certified, and none awaits review."
     so_far = f" So far {sample}." if bound["draws"] else ""
     if bound["too_weak"]:
         return (

@@ -9,6 +9,7 @@ from boxvet.formats.yolo_labels import format_labels
 from boxvet.labeling.policy.bound import allowed_wrong, level, worth_certifying
 from boxvet.labeling.pools import state_counts
 from boxvet.labeling.proposals import PROPOSED
+from boxvet.labeling.reviewers import catch_rate
 from boxvet.labeling.sampling import Listed, sample_row
 from boxvet.labeling.states import OPEN
 from boxvet.workspace import Workspace
@@ -29,6 +30,10 @@ class Bound:
     """A forecast."""
     too_weak: bool
     """The forecast is that no certificate will come."""
+    provided: int
+    """Images that came with labels, which the bound is not about."""
+    catch_rate: float | None
+    """The share of planted faults that reviewers caught. The bound covers only what they would catch."""
 
 
 def current_bound(workspace: Workspace, pool: str) -> Bound | None:
@@ -59,6 +64,8 @@ def certify(workspace: Workspace, pool: str, listed: Listed | None) -> None:
             int((sample.drawn & sample.wrong).sum()),
             sum(counts[state] for state in (*OPEN, "certified")) - (0 if too_weak else spared),
             too_weak,
+            counts["provided"],
+            catch_rate(workspace, pool),
         )
     if counts["certified"] and not covered:
         note(f"The certificate of {pool} no longer stands, so its unseen images await review again.")

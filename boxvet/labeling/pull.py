@@ -71,8 +71,10 @@ def _pull_pool(workspace: Workspace, studio: Studio, pool: str, pulled: Pulled, 
                 steer(workspace, pool)
             if unsent := sum(task["total_annotations"] > 0 for task in studio.list_tasks_with_drafts(project.id)):
                 pulled.warnings[UNSENT_EDIT] += unsent
-            # Far enough to last until the next pull, if that comes as soon as this one did.
-            ahead = min(max(2 * (pulled.answers - answers_before), FEWEST_REVISED), MOST_REVISED)
+            # Far enough to last until the next pull, if that comes as soon as this one did, and to reach a certificate.
+            bound = current_bound(workspace, pool)
+            to_certificate = bound.reviews_left if bound and not bound.too_weak else 0
+            ahead = min(max(2 * (pulled.answers - answers_before), 2 * to_certificate, FEWEST_REVISED), MOST_REVISED)
             pulled.queued += keep_up(project, None if everything else ahead)
             return True
         finally:
@@ -102,7 +104,7 @@ def pull_export(workspace: Workspace, pools: list[str], export: Path) -> Pulled:
         answered = workspace.db.execute("SELECT pool, image FROM members WHERE pool = ? AND answer IS NOT NULL", [pool])
         if absent := sum(tuple(member) not in exported for member in answered):
             pulled.warnings[_ABSENT] += absent
-    steer_pools(workspace, pools)
+    steer_pools(workspace, pools, reorder=False)
     _sum_up(workspace, pools, pulled)
     return pulled
 

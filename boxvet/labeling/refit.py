@@ -10,7 +10,7 @@ from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.policy.edits import work
 from boxvet.labeling.policy.thresholds import LEAST_CONFIDENCE, Cut, Example, choose_cut
 from boxvet.labeling.proposals import PROPOSED, UNTOUCHED, set_proposal, store_candidates
-from boxvet.labeling.teacher import Teacher, candidates_of, current_teacher, fit_teacher, register
+from boxvet.labeling.teacher import REFITTED, Teacher, candidates_of, current_teacher, fit_teacher, register
 from boxvet.labeling.tuning import MOST_EXAMPLES, pool_cut, with_validation
 from boxvet.shuffle import is_among
 from boxvet.workspace import LabelledImage, Workspace
@@ -42,7 +42,7 @@ def refit(workspace: Workspace, pools: Sequence[str], settings: TeacherSettings,
         assert old
         taught, held_out = _split_reviews(workspace, pools)
         real, validation = workspace.real_images("train"), workspace.real_images("val")
-        origin = f"refitted from teacher {old.id} on {len(taught)} reviews"
+        origin = f"{REFITTED} from teacher {old.id} on {len(taught)} reviews"
         new = fit_teacher(workspace, real + taught, old.weights, settings, origin, seed)
         images = held_out + validation
         before, after = (candidates_of(workspace, teacher, images, "Comparing the teachers") for teacher in (old, new))

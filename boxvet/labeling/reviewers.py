@@ -44,6 +44,11 @@ def reviewing(workspace: Workspace, pool: str) -> dict[str, Any]:
     }
 
 
+def catch_rate(workspace: Workspace, pool: str) -> float | None:
+    caught = [caught for own in _catches(workspace, pool).values() for caught in own]
+    return statistics.fmean(caught) if caught else None
+
+
 def _catch_rate(caught: list[bool]) -> dict[str, Any]:
     return {"checks": len(caught), "catch_rate": statistics.fmean(caught) if caught else None}
 

@@ -12,7 +12,7 @@ from boxvet.boxes import Boxes
 from boxvet.formats.yolo_labels import format_labels
 from boxvet.labeling.proposals import go_back_to_shown
 from boxvet.labeling.regions import Regions, find_edits
-from boxvet.labeling.states import CHECK_ROUND, DECIDED, OPEN, Answer, Request, resolve
+from boxvet.labeling.states import CHECK_ROUND, DECIDED, OPEN, Answer, Outcome, Request, resolve
 from boxvet.labeling.studio.editor import parse_task_key
 from boxvet.labeling.verdicts import Question, judge
 from boxvet.workspace import Workspace
@@ -218,11 +218,21 @@ def _live_answers(history: list[sqlite3.Row]) -> list[Answer]:
     ]
 
 
+def _asked_and_answered(workspace: Workspace, pool: str, image: str) -> tuple[list[Request], list[Answer]]:
+    query = "SELECT round, cause, after_event FROM requests WHERE pool = ? AND image = ? AND round >= 0 ORDER BY round"
+    history = [event for event in _history(workspace, pool, image) if event["round"] != CHECK_ROUND]
+    return [Request(*row) for row in workspace.db.execute(query, [pool, image])], _live_answers(history)
+
+
+def before_second_review(workspace: Workspace, pool: str, image: str) -> Outcome:
+    """What stands for a pending image until its second review comes."""
+    requests, answers = _asked_and_answered(workspace, pool, image)
+    return resolve(requests[:-1] or requests, answers, workspace.config.review.agreement_iou)
+
+
 def settle(workspace: Workspace, pool: str, image: str) -> None:
     """Work out an image's state, and queue it again if its answers conflict or are suspect."""
-    query = "SELECT round, cause, after_event FROM requests WHERE pool = ? AND image = ? AND round >= 0 ORDER BY round"
-    requests = [Request(*row) for row in workspace.db.execute(query, [pool, image])]
-    answers = _live_answers([event for event in _history(workspace, pool, image) if event["round"] != CHECK_ROUND])
+    requests, answers = _asked_and_answered(workspace, pool, image)
     outcome = resolve(requests, answers, workspace.config.review.agreement_iou)
     regions, reason = (outcome.answer.regions, outcome.answer.reason) if outcome.answer else (None, "")
     if outcome.ask_again:

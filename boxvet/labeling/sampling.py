@@ -16,12 +16,23 @@ from boxvet.labeling.policy.edits import is_wrong
 from boxvet.labeling.policy.order import forecast, interleave
 from boxvet.labeling.proposals import PROPOSED, UNTOUCHED, stored_boxes
 from boxvet.labeling.ranking import rank, set_queue
-from boxvet.labeling.states import DECIDED
+from boxvet.labeling.regions import as_boxes
+from boxvet.labeling.reviews import before_second_review
+from boxvet.labeling.states import DECIDED, LABELLED
 from boxvet.shuffle import seeded_random
 from boxvet.workspace import Workspace
 
 # An image with no box is always put to a person, so that no unseen image becomes background.
-_COVERABLE = f"state != 'spare' AND requests.regions != '{{}}' AND {UNTOUCHED}"
+# Nor is one certified that someone rejected when it came as a check.
+_COVERABLE = f"""
+    state != 'spare' AND requests.regions != '{{}}' AND {UNTOUCHED} AND NOT EXISTS (
+        SELECT 1 FROM review_events WHERE pool = members.pool AND image = members.image AND verdict = 'rejected')
+"""
+_REVIEWED_USABLE = "SELECT count(*) FROM members WHERE pool = ? AND state IN ('accepted', 'corrected')"
+# The test's bets are sized by the stake, and are poor if the bound has moved by more than this factor.
+_STAKE_DRIFT = 1.6
+# A new plan discards draws and must be told to the server, so the turn to draws must move by this much.
+_LEAST_SHIFT, _LEAST_SHIFT_SHARE = 20, 0.15
 _TASKS_IN_HAND, _PER_ANNOTATOR = 10, 3
 
 
@@ -52,7 +63,9 @@ def read_sample(workspace: Workspace, pool: str) -> Listed | None:
     db, least_iou = workspace.db, workspace.policy(pool).wrong_iou
     entries = db.execute(
         f"""SELECT entries.image, drawn, entries.regions, state, labels,
-            requests.regions = entries.regions AS same, {_COVERABLE} AS coverable
+            requests.regions = entries.regions AS same, {_COVERABLE} AS coverable,
+            EXISTS (SELECT 1 FROM requests WHERE pool = members.pool AND image = members.image AND round > 0)
+                AS requeued
         FROM sample_entries AS entries
         LEFT JOIN members ON members.pool = entries.pool AND members.image = entries.image
         LEFT JOIN requests ON requests.pool = entries.pool AND requests.image = entries.image AND round = 0
@@ -60,11 +73,21 @@ def read_sample(workspace: Workspace, pool: str) -> Listed | None:
         [pool],
     ).fetchall()
 
+    requeued_usable = 0
+
     def flags(entry: sqlite3.Row) -> tuple[bool, ...]:
-        decided = entry["state"] in DECIDED
-        wrong = decided and not (entry["state"] == "accepted" and entry["same"])
-        if wrong and entry["state"] != "rejected":
-            wrong = is_wrong(stored_boxes(entry["regions"]), boxes_of(entry["labels"]), least_iou)
+        nonlocal requeued_usable
+        state, truth = entry["state"], None
+        if state == "pending" and entry["requeued"]:
+            earlier = before_second_review(workspace, pool, entry["image"])
+            state, truth = earlier.state, as_boxes((earlier.answer and earlier.answer.regions) or {})
+            requeued_usable += state in LABELLED
+        decided = state in DECIDED
+        wrong = decided and not (state == "accepted" and entry["same"])
+        if wrong and state != "rejected":
+            wrong = is_wrong(
+                stored_boxes(entry["regions"]), boxes_of(entry["labels"]) if truth is None else truth, least_iou
+            )
         return entry["drawn"], decided and not wrong, wrong, entry["same"] and entry["coverable"]
 
     drawn, right, wrong, unseen = np.array([flags(entry) for entry in entries], dtype=bool).reshape(-1, 4).T
@@ -74,8 +97,7 @@ def read_sample(workspace: Workspace, pool: str) -> Listed | None:
         settled = max(settled, settled_length(unseen, _TASKS_IN_HAND + _PER_ANNOTATOR * annotators))
     used = bool(row["used"] or (drawn & (right | wrong)).any())
     db.execute("UPDATE samples SET settled = ?, used = ? WHERE pool = ?", [settled, used, pool])
-    query = "SELECT count(*) FROM members WHERE pool = ? AND state IN ('accepted', 'corrected')"
-    usable = db.execute(query, [pool]).fetchone()[0] + int(unseen.sum())
+    usable = db.execute(_REVIEWED_USABLE, [pool]).fetchone()[0] + requeued_usable + int(unseen.sum())
     sample = Sample(drawn, right, wrong, unseen, settled, row["stake"])
     return Listed(row["number"], [entry["image"] for entry in entries], sample, usable)
 
@@ -87,8 +109,15 @@ def needs_new_sample(workspace: Workspace, pool: str, listed: Listed | None) -> 
     row, policy = sample_row(workspace, pool), workspace.policy(pool)
     if listed is None or row is None:
         return True
+    allowed = allowed_wrong(policy.max_error, listed.usable)
+    drifted = not 1 / _STAKE_DRIFT < row["stake"] / (allowed + 1) < _STAKE_DRIFT
     if not row["used"]:
-        return bool(coverable > len(listed.unseen))
+        return bool(drifted or coverable > len(listed.unseen))
+    is_certified = workspace.db.execute(
+        "SELECT 1 FROM members WHERE pool = ? AND state = 'certified'", [pool]
+    ).fetchone()
+    if drifted and coverable and not is_certified and listed.sample.evidence(allowed) < 1:
+        return True
     usual_draws = -2 * math.log(level(policy.confidence, listed.number + 1)) / policy.max_error
     return bool(coverable - len(listed.unseen) > min(usual_draws, coverable / 2))
 
@@ -96,11 +125,15 @@ def needs_new_sample(workspace: Workspace, pool: str, listed: Listed | None) -> 
 def start_sample(workspace: Workspace, pool: str) -> None:
     db, old = workspace.db, sample_row(workspace, pool)
     if old and old["used"]:
-        note(f"{pool} has too many new or renewed images for its random sample, so that starts again.")
+        note(f"{pool} has changed too much, in its images or its bound, so its random sample starts again.")
     query = f"""SELECT members.image, regions FROM {PROPOSED} WHERE members.pool = ? AND {_COVERABLE}"""
     entries = db.execute(query, [pool]).fetchall()
-    query = "SELECT count(*) FROM members WHERE pool = ? AND state IN ('accepted', 'corrected')"
-    stake = allowed_wrong(workspace.policy(pool).max_error, len(entries) + db.execute(query, [pool]).fetchone()[0]) + 1
+    stake = (
+        allowed_wrong(
+            workspace.policy(pool).max_error, len(entries) + db.execute(_REVIEWED_USABLE, [pool]).fetchone()[0]
+        )
+        + 1
+    )
     db.execute("DELETE FROM samples WHERE pool = ?", [pool])
     db.execute(
         "INSERT INTO samples (pool, number, stake, plans) VALUES (?, ?, ?, ?)",
@@ -112,8 +145,11 @@ def start_sample(workspace: Workspace, pool: str) -> None:
     )
 
 
-def plan_sample(workspace: Workspace, pool: str) -> None:
-    """List anew, with fresh draws, the images that no annotator can have opened, and queue them so."""
+def plan_sample(workspace: Workspace, pool: str, always: bool) -> None:
+    """Forecast the rest of the audit.
+
+    If that calls for another order, or `always`, list anew the images that no annotator can have opened.
+    """
     db, policy, row = workspace.db, workspace.policy(pool), sample_row(workspace, pool)
     # A new list has no order yet, so none of it can be final.
     is_new = not db.execute("SELECT 1 FROM sample_entries WHERE pool = ? AND drawn", [pool]).fetchone()
@@ -122,13 +158,20 @@ def plan_sample(workspace: Workspace, pool: str) -> None:
     settled = 0 if is_new else listed.sample.settled
     unseen, final = set(listed.unseen), listed.images[:settled]
     open_to_choice = unseen.difference(final)
-    ranked = rank(workspace, pool)
+    model = "SELECT ranking FROM pools WHERE name = ?"
+    (model_before,), ranked = db.execute(model, [pool]).fetchone(), rank(workspace, pool)
     rest = [item for item in ranked if item.image in open_to_choice]
 
     allowed = allowed_wrong(policy.max_error, listed.usable)
     needed = -math.log(level(policy.confidence, listed.number)) - listed.sample.evidence(allowed)
     chances, seconds = np.array([item.chance for item in rest]), np.array([item.seconds for item in rest])
     expected = forecast(chances, seconds, allowed, max(needed, 0))
+    db.execute("UPDATE samples SET expected_unseen = ? WHERE pool = ?", [len(rest) - expected.reviews, pool])
+    shift = abs(expected.risky_places - max(row["risky_until"] - settled, 0))
+    if model_before != db.execute(model, [pool]).fetchone()[0]:
+        shift += expected.risky
+    if not (always or is_new or shift > max(_LEAST_SHIFT, _LEAST_SHIFT_SHARE * expected.reviews)):
+        return
     order, drawn = interleave(len(rest), expected.risky, seeded_random(f"{workspace.id} {pool} {row['plans']}"))
     planned = [rest[index].image for index in order]
 
@@ -142,8 +185,8 @@ def plan_sample(workspace: Workspace, pool: str) -> None:
         [(pool, position, image, draw, regions[image]) for position, (image, draw) in enumerate(tail, start=settled)],
     )
     db.execute(
-        "UPDATE samples SET plans = plans + 1, settled = ?, expected_unseen = ? WHERE pool = ?",
-        [settled, len(rest) - expected.reviews, pool],
+        "UPDATE samples SET plans = plans + 1, settled = ?, risky_until = ? WHERE pool = ?",
+        [settled, settled + len(tail) - len(planned) + expected.risky_places, pool],
     )
     must_be_seen = [item.image for item in ranked if item.image not in unseen]
     set_queue(workspace, pool, [*(image for image in final if image in unseen), *must_be_seen, *planned])

@@ -29,18 +29,19 @@ def set_policy(workspace: Workspace, pool: str, options: dict[str, Any]) -> None
         workspace.db.execute("UPDATE pools SET policy = ? WHERE name = ?", [json.dumps(merged), pool])
 
 
-def steer_pools(workspace: Workspace, pools: Iterable[str], afresh: bool = False) -> None:
+def steer_pools(workspace: Workspace, pools: Iterable[str], afresh: bool = False, reorder: bool = True) -> None:
     """Steer each, and write its folder."""
     for pool in pools:
         with workspace.lock_pool(pool):
-            steer(workspace, pool, afresh)
+            steer(workspace, pool, afresh, reorder)
             write_pool(workspace, pool)
 
 
-def steer(workspace: Workspace, pool: str, afresh: bool = False) -> None:
+def steer(workspace: Workspace, pool: str, afresh: bool = False, reorder: bool = True) -> None:
     """Bring the ledger in line; `upkeep` tells the server. `afresh` is for when proposals or the policy changed.
 
-    The caller holds the pool's lock.
+    Without `reorder`, as when no server can be told, reviews change neither proposals nor the queue. The caller
+    holds the pool's lock.
     """
     with workspace.transaction():
         wants_bound, bound = bool(workspace.policy(pool).max_error), current_bound(workspace, pool)
@@ -48,14 +49,15 @@ def steer(workspace: Workspace, pool: str, afresh: bool = False) -> None:
         counts = state_counts(workspace, pool)
         reviews = sum(counts[state] for state in DECIDED)
         (before,) = workspace.db.execute("SELECT learned_from FROM pools WHERE name = ?", [pool]).fetchone()
-        has_news = bool(counts["pending"]) and reviews >= before + max(_NEW_REVIEWS, _GROWTH * before)
+        step = _NEW_REVIEWS if bound and bound.reviews_left <= _NEW_REVIEWS else max(_NEW_REVIEWS, _GROWTH * before)
+        has_news = reorder and bool(counts["pending"]) and reviews >= before + step
         if has_news:
             going_well = wants_bound and bound and not bound.too_weak
             retune(workspace, pool, _LEAST_GAIN_IN_SAMPLE if going_well else _LEAST_GAIN)
             workspace.db.execute("UPDATE pools SET learned_from = ? WHERE name = ?", [reviews, pool])
         replan = has_news or afresh or wants_bound != bool(bound)
         if wants_bound:
-            replan = _steer_sample(workspace, pool, replan)
+            replan = _steer_sample(workspace, pool, replan, is_resumed=not bound)
         else:
             certify(workspace, pool, None)
             if replan:
@@ -64,8 +66,8 @@ def steer(workspace: Workspace, pool: str, afresh: bool = False) -> None:
             plant_checks(workspace, pool)
 
 
-def _steer_sample(workspace: Workspace, pool: str, replan: bool) -> bool:
-    """Returns whether the queue was planned anew."""
+def _steer_sample(workspace: Workspace, pool: str, replan: bool, is_resumed: bool) -> bool:
+    """Returns whether the queue may have changed."""
     listed = read_sample(workspace, pool)
     if not awaits_proposals(workspace, pool) and needs_new_sample(workspace, pool, listed):
         start_sample(workspace, pool)
@@ -73,7 +75,7 @@ def _steer_sample(workspace: Workspace, pool: str, replan: bool) -> bool:
     elif listed is None:
         return False
     if replan:
-        plan_sample(workspace, pool)
+        plan_sample(workspace, pool, always=is_resumed)
         listed = read_sample(workspace, pool)
     certify(workspace, pool, listed)
     return replan

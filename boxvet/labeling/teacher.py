@@ -20,7 +20,9 @@ from boxvet.metrics.detection import AveragePrecision
 from boxvet.workspace import LabelledImage, Workspace
 from boxvet.workspace.config import TeacherSettings
 
-_SCORING_CONFIDENCE = 0.001
+REFITTED = "refitted"
+"""How the origin of a teacher that has learnt from reviews begins."""
+SCORING_CONFIDENCE = 0.001
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def register(workspace: Workspace, teacher: Teacher, candidates: Iterable[tuple[
 def validate(workspace: Workspace, teacher: Teacher) -> tuple[AveragePrecision, list[tuple[str, Boxes]]]:
     """The scores on the real validation split, through the very code that proposes boxes, and its candidates."""
     images = workspace.real_images("val")
-    predicted = candidates_of(workspace, teacher, images, "Validating the teacher", _SCORING_CONFIDENCE)
+    predicted = candidates_of(workspace, teacher, images, "Validating the teacher", SCORING_CONFIDENCE)
     kept = [(image.id, boxes[boxes.scores >= LEAST_CONFIDENCE]) for image, boxes in zip(images, predicted, strict=True)]
     return score_predictions(workspace, images, predicted), kept
 

@@ -38,7 +38,7 @@ def remove_wasteful_tasks(project: Project) -> None:
     unanswered = project.workspace.db.execute(
         f"""SELECT task_id, state IS NULL
             OR CASE WHEN round = {CHECK_ROUND} THEN NOT ({WANTED_CHECK}) AND skips = 0
-                ELSE (state IN {(*DECIDED, "certified", "spare")} AND skips = 0)
+                ELSE (state IN {(*DECIDED, "skipped", "certified", "spare")} AND skips = 0)
                 OR round < (SELECT max(round) FROM requests WHERE pool = members.pool AND image = members.image) END
             OR (skips = 0 AND EXISTS (
                 SELECT 1 FROM tasks AS twin INDEXED BY tasks_by_request

@@ -85,7 +85,7 @@ def requeue(
         pull_reviewed(workspace, pools=[pool])
     with workspace.lock_pool(pool):
         count = request_second_review(workspace, pool, as_list(sources), as_list(states), annotator, share)
-    steer_pools(workspace, [pool])
+    steer_pools(workspace, [pool], reorder=False)
     write_results(workspace)
     if push and count and pull_reviewed(workspace, pools=[pool]).without_project:
         note(f"{pool} has no project on this server. Send its tasks with `boxvet prelabel --pool {pool}`.")
@@ -100,6 +100,6 @@ def restore(workspace: Workspace, *, pool: str) -> int:
     workspace.pools([pool])
     with workspace.lock_pool(pool), workspace.transaction():
         count = restore_deleted(workspace, pool)
-    steer_pools(workspace, [pool])
+    steer_pools(workspace, [pool], reorder=False)
     write_results(workspace)
     return count

@@ -14,6 +14,7 @@ from boxvet.formats import coco, voc, yolo
 from boxvet.formats.dataset import Exported
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.pools import describe_left, images_left, usable_images
+from boxvet.labeling.steering import steer_pools
 from boxvet.layout import OWN_FOLDERS
 from boxvet.pipeline.class_rules import as_list
 from boxvet.pipeline.mixes import Mixer, check_audited
@@ -43,6 +44,8 @@ def export(
         raise BoxvetError(f"{out} exists and is not an empty folder. Name a new one.")
     if any(out.is_relative_to(workspace.root / name) for name in OWN_FOLDERS):
         raise BoxvetError(f"{out} lies in a folder that boxvet rewrites. Name another.")
+    if pool is not None:
+        steer_pools(workspace, workspace.pools([pool]), reorder=False)
     chosen = _choose(workspace, pool, ratio, as_list(splits))
     exported = _named(workspace, chosen, pool)
     if format == "yolo" and (count := sum(len(image.crowds) for images in exported.values() for image in images)):
@@ -69,7 +72,6 @@ def _choose(
     if pool is None and ratio is not None:
         raise BoxvetError("--ratio names a mix, so it needs --pool.")
     if pool is not None and ratio is None:
-        workspace.pools([pool])
         if splits:
             raise BoxvetError("A pool has no splits. Leave out --split, or name a mix with --ratio.")
         if not (images := usable_images(workspace, pool)):

@@ -20,8 +20,8 @@ from boxvet.labeling.pools import (
     mix_position,
     state_counts,
     usable_images,
-    write_pools,
 )
+from boxvet.labeling.steering import steer_pools
 from boxvet.labeling.training import write_dataset
 from boxvet.workspace import LabelledImage, Workspace
 
@@ -113,7 +113,7 @@ def mix(workspace: Workspace, *, pools: Sequence[str] = (), ratios: Sequence[flo
     pools = workspace.pools(pools)
     if not pools:
         raise BoxvetError("There is no pool to mix. Make one with `boxvet prelabel IMAGES --pool NAME`.")
-    write_pools(workspace, pools)
+    steer_pools(workspace, pools, reorder=False)
     check_audited(workspace, pools)
     mixer = Mixer(workspace)
     mixer.check_sizes(pools, ratios)

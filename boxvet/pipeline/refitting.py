@@ -8,7 +8,7 @@ from boxvet.errors import BoxvetError, StudioUnavailable
 from boxvet.labeling.pull import pull
 from boxvet.labeling.refit import Trial, refit, renew_proposals
 from boxvet.labeling.steering import steer_pools
-from boxvet.labeling.teacher import current_teacher
+from boxvet.labeling.teacher import REFITTED, current_teacher
 from boxvet.pipeline.results import write_results
 from boxvet.workspace import Workspace
 
@@ -39,9 +39,11 @@ def refit_teacher(
     settings = defaults.overridden(epochs=epochs or defaults.refit_epochs, imgsz=imgsz or teacher.imgsz, batch=batch)
     _pull_if_possible(workspace, pools)
     trial, renewed = refit(workspace, pools, settings, seed), 0
-    if trial.adopted:
+    teacher = trial.teacher if trial.adopted else teacher
+    # Also if this refit lost: the one before may have been killed while it renewed.
+    if teacher.origin.startswith(REFITTED):
         _pull_if_possible(workspace, pools)
-        renewed = sum(renew_proposals(workspace, pool, trial.teacher) for pool in pools)
+        renewed = sum(renew_proposals(workspace, pool, teacher) for pool in pools)
         steer_pools(workspace, pools, afresh=True)
         _pull_if_possible(workspace, pools, everything=True)
     write_results(workspace)

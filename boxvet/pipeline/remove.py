@@ -3,6 +3,7 @@
 import shutil
 
 from boxvet.labeling.pools import state_counts
+from boxvet.labeling.proposals import UNTOUCHED
 from boxvet.labeling.pull import pull
 from boxvet.pipeline.results import write_results
 from boxvet.workspace import Workspace
@@ -25,6 +26,15 @@ def remove(workspace: Workspace, *, pool: str, provided: bool = False) -> int:
         ).fetchall()
         for table in ("requests", "members"):
             workspace.db.executemany(f"DELETE FROM {table} WHERE pool = ? AND image = ?", unanswered)
+        # What is left of those served as checks, whose answers must stay.
+        removed = (
+            len(unanswered)
+            + workspace.db.execute(
+                f"""UPDATE members SET state = 'skipped', reason = 'removed'
+            WHERE pool = ? AND state != 'certified' AND {UNTOUCHED}""",
+                [pool],
+            ).rowcount
+        )
     pull(workspace, [pool])
     if not state_counts(workspace, pool):
         with workspace.lock_pool(pool), workspace.transaction():
@@ -34,4 +44,4 @@ def remove(workspace: Workspace, *, pool: str, provided: bool = False) -> int:
                 shutil.rmtree(folder, ignore_errors=True)
         write_findings(workspace)
     write_results(workspace)
-    return len(unanswered)
+    return removed

@@ -13,6 +13,7 @@ from boxvet.boxes import Boxes
 from boxvet.console import note
 from boxvet.detector import Trained
 from boxvet.files import file_digest, write_file
+from boxvet.labeling.certificate import current_bound
 from boxvet.labeling.pools import REPEATED_REAL
 from boxvet.labeling.training import score_predictions, train_detector
 from boxvet.pipeline.mixes import Mix, digest_of
@@ -55,7 +56,7 @@ def execute(workspace: Workspace, run: Run) -> None:
         folder = workspace.root / "runs" / run.id
         note(f"Training {run.title}, on {len(run.mix.images)} images; the log is {folder / 'log.txt'}")
         certified = sum(image.certified for image in run.mix.added)
-        max_error = workspace.policy(run.mix.generator).max_error if certified else None
+        bound = current_bound(workspace, run.mix.generator) if certified else None
         splits = {"train": run.mix.images, **run.held_out}
         trained = train_detector(workspace, folder, splits, run.start, run.recipe, run.seed, run.title)
         predictions = {name: boxes.to_rows() for name, boxes in trained.predictions["test"].items()}
@@ -74,7 +75,7 @@ def execute(workspace: Workspace, run: Run) -> None:
             "conditions": json.dumps(trained.conditions),
             "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
             "n_certified": certified,
-            "max_error": max_error,
+            "max_error": bound and bound.max_error,
         }
         workspace.db.execute(
             """INSERT INTO runs VALUES (:id, 'ratios', :init, :generator, :ratio, :seed, :mix, :n_real,

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from boxvet.console import note
 from boxvet.errors import StudioUnavailable
-from boxvet.labeling.pools import REAL, REPEATED_REAL, images_left, write_pools
+from boxvet.labeling.pools import REAL, REPEATED_REAL, images_left
+from boxvet.labeling.steering import steer_pools
 from boxvet.labeling.training import resolve_init
 from boxvet.pipeline.audit import pull_reviewed, watch
 from boxvet.pipeline.mixes import Mixer, check_audited
@@ -40,7 +41,7 @@ def train(
     )
     ratios = sorted(set(workspace.config.mix.overridden(ratios=ratios).ratios))
     pools = workspace.pools(pools)
-    write_pools(workspace, pools)
+    steer_pools(workspace, pools, reorder=False)
     if not when_audited:
         check_audited(workspace, pools)
     elif pools:

@@ -22,6 +22,11 @@ class Forecast(NamedTuple):
     reviews: int
     """With the draws that the rest will need."""
 
+    @property
+    def risky_places(self) -> int:
+        """How far into the list the risky images reach."""
+        return round(self.risky / (1 - _EARLY_DRAWS))
+
 
 def forecast(chances: Floats, seconds: Floats, allowed: int, evidence_needed: float) -> Forecast:
     """The cheapest way to a certificate, for images in order of risk that take `seconds` to check.

@@ -126,8 +126,8 @@ class EmbeddedServer:
         with suppress(psutil.Error):
             if launch is not None:
                 process = psutil.Process(launch.pid)
-                command = " ".join(process.cmdline())  # Empty for an instant after the start.
-                if process.cwd() == str(self.folder) and (not command or _LAUNCHER.name in command):
+                command = " ".join(process.cmdline())
+                if process.cwd() == str(self.folder) and _LAUNCHER.name in command:
                     return process
         return None
 
@@ -160,6 +160,9 @@ class EmbeddedServer:
         url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
         launch = _Launch(process.pid, str(self.folder), url, port)
         write_file(self._launch_file, json.dumps(asdict(launch)))
+        # Until the new program has taken over, the process shows our own command line.
+        while process.poll() is None and not self.is_running():
+            time.sleep(0.01)
         process.returncode = 0  # It is meant to outlive us; this keeps Python from warning of that.
         return launch
 

@@ -64,6 +64,7 @@ CREATE TABLE samples (
     plans INTEGER NOT NULL DEFAULT 0,  -- seeds the draws, which are never used twice
     settled INTEGER NOT NULL DEFAULT 0,  -- this many entries are final
     used INTEGER NOT NULL DEFAULT 0,  -- whether an answer to one of its draws has been seen
+    risky_until INTEGER NOT NULL DEFAULT 0,  -- where the list turns from mostly risky images to mostly draws
     expected_unseen INTEGER NOT NULL DEFAULT 0,  -- how many images are forecast to need no review
     standing TEXT  -- JSON: where the bound stood at the last pull; NULL while none is asked for
 );

@@ -42,3 +42,5 @@ bench: install
 	$(BIN)/python benchmarks/bench_pull.py
 	$(BIN)/python benchmarks/bench_effort.py
 	$(BIN)/python benchmarks/bench_validity.py
+	$(BIN)/python benchmarks/bench_metrics.py $(if $(DGM_EVAL),--dgm-eval $(DGM_EVAL))
+	$(BIN)/python benchmarks/bench_embedding.py

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from boxvet import metrics as metrics
     from boxvet.errors import BoxvetError as BoxvetError
     from boxvet.labeling.prelabel import prelabel as prelabel
     from boxvet.labeling.studio.access import studio_down as studio_down
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from boxvet.pipeline.refitting import refit_teacher as refit_teacher
     from boxvet.pipeline.remove import remove as remove
     from boxvet.pipeline.results import results as results
+    from boxvet.pipeline.scoring.folders import score_folders as score_folders
+    from boxvet.pipeline.scoring.pools import score as score
     from boxvet.pipeline.status import status as status
     from boxvet.pipeline.study import train as train
     from boxvet.workspace import Workspace as Workspace
@@ -54,6 +57,8 @@ _MODULE_OF = {
     "requeue": "pipeline.audit",
     "restore": "pipeline.audit",
     "results": "pipeline.results",
+    "score": "pipeline.scoring.pools",
+    "score_folders": "pipeline.scoring.folders",
     "status": "pipeline.status",
     "studio_down": "labeling.studio.access",
     "studio_invite": "labeling.studio.access",
@@ -62,10 +67,13 @@ _MODULE_OF = {
     "train_teacher": "labeling.teacher",
     "watch": "pipeline.audit",
 }
-__all__ = list(_MODULE_OF)
+_PACKAGES = ("metrics",)
+__all__ = [*_MODULE_OF, *_PACKAGES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"boxvet.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'boxvet' has no attribute {name!r}")
     return getattr(import_module(f"boxvet.{_MODULE_OF[name]}"), name)

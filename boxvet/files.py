@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import io
+import math
 import os
 import secrets
 import shutil
@@ -52,7 +53,7 @@ def write_file(path: Path | str, content: bytes | str, mode: int = 0o644) -> Non
         raise
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns)
@@ -60,8 +61,16 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object
     write_file(path, text.getvalue())
 
 
+def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """With every column that any row has."""
+    columns = list({column: None for row in rows for column in row})
+    write_csv(path, columns, ([row.get(column) for column in columns] for row in rows))
+
+
 def _inert(cell: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(cell, float) and math.isnan(cell):
+        return None
     if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
         return f"'{cell}"
     return cell

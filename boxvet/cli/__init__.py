@@ -2,7 +2,7 @@
 
 import click
 
-from boxvet.cli import audit, data, setup, studio, training
+from boxvet.cli import audit, data, scoring, setup, studio, training
 from boxvet.cli.options import Group
 
 
@@ -27,6 +27,7 @@ for command in (
     audit.status,
     data.export,
     training.mix,
+    scoring.score,
     training.train,
 ):
     main.add_command(command)

@@ -55,7 +55,7 @@ def train(
     }
     with (
         progress(f"{title}, epochs", recipe["epochs"]) as advance,
-        closing(run_job("training", request, folder / "log.txt")) as messages,
+        closing(run_job("detector.training", request, folder / "log.txt")) as messages,
     ):
         for result in messages:
             advance(result.get("epochs_done", 0))
@@ -68,7 +68,7 @@ def train(
 
 def describe(weights: Path, log: Path) -> tuple[list[str], int | None]:
     """A checkpoint's classes and, if it says, its image size. Refuses a file that is no YOLO detector."""
-    (message,) = run_job("checkpoint", {"weights": weights}, log)
+    (message,) = run_job("detector.checkpoint", {"weights": weights}, log)
     return message["names"], message["imgsz"]
 
 
@@ -98,7 +98,7 @@ def predict(
         "cache": cache,
         **asdict(compute),
     }
-    with closing(run_job("prediction", request, log)) as messages:
+    with closing(run_job("detector.prediction", request, log)) as messages:
         for message in messages:
             for index, rows in message["boxes"]:
                 yield index, Boxes.from_rows(rows)

@@ -17,7 +17,7 @@ _SECRETS = ("LABEL_STUDIO_API_KEY", "ULTRALYTICS_API_KEY")
 
 
 def run_job(job: str, request: dict[str, Any], log: Path) -> Generator[dict[str, Any], None, None]:
-    """Yield the messages of `boxvet.detector.<job>.run(**request)`. The child ends when this process does."""
+    """Yield the messages of `boxvet.<job>.run(**request)`. The child ends when this process does."""
     log.parent.mkdir(parents=True, exist_ok=True)
     environment = {name: value for name, value in os.environ.items() if name not in _SECRETS}
     with log.open("ab") as log_file:
@@ -40,11 +40,11 @@ def run_job(job: str, request: dict[str, Any], log: Path) -> Generator[dict[str,
             if "refusal" in message:
                 raise BoxvetError(message["refusal"])
             if "failure" in message:
-                raise BoxvetError(f"The detector failed: {message['failure']}\nThe full log is {log}")
+                raise BoxvetError(f"The job {job} failed: {message['failure']}\nThe full log is {log}")
             yield message
         if child.wait():
             raise BoxvetError(
-                f"The detector's process ended with status {child.returncode}. If memory ran out, "
+                f"The job {job} ended with status {child.returncode}. If memory ran out, "
                 f"lower --batch or --imgsz. The full log is {log}"
             )
     finally:

@@ -1,14 +1,13 @@
 """What a training run starts from."""
 
 import os
-import zipfile
 from pathlib import Path
 
 import httpx
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError
-from boxvet.files import cache_folder, replacing
+from boxvet.files import cache_folder, write_file
 
 _RELEASE_URL = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
 
@@ -27,21 +26,29 @@ def starting_point(init: str, model: str, base: Path) -> str | Path:
 
 def _pretrained(model: str) -> Path:
     checkpoint = cache_folder() / "weights" / f"{model}.pt"
-    if checkpoint.is_file():
-        return checkpoint
-    url = f"{os.environ.get('BOXVET_WEIGHTS_URL', _RELEASE_URL).rstrip('/')}/{checkpoint.name}"
-    note(f"Downloading COCO-pretrained weights from {url}")
-    try:
-        with replacing(checkpoint) as temporary:
-            temporary.write_bytes(httpx.get(url, follow_redirects=True, timeout=30).raise_for_status().content)
-            # A login page of a proxy must not end up in the cache as weights.
-            zipfile.ZipFile(temporary).close()
-    except (httpx.HTTPError, zipfile.BadZipFile) as error:
+    if problem := download("COCO-pretrained weights", _RELEASE_URL, checkpoint):
         raise BoxvetError(
-            f"The COCO-pretrained weights could not be had ({str(error).partition(chr(10))[0]}). You can:\n"
+            f"The COCO-pretrained weights could not be had ({problem}). You can:\n"
             f"  save {checkpoint.name} as {checkpoint} and run this again,\n"
             "  start from another checkpoint with --init FILE,\n"
             "  train without pretraining with --init scratch, or\n"
             "  adopt a detector of your own as the teacher with `boxvet teacher --weights FILE`."
-        ) from error
+        )
     return checkpoint
+
+
+def download(what: str, release: str, weights: Path) -> str | None:
+    """Fetch the file of that name from a release or its mirror, unless it is there. Returns what went wrong."""
+    if weights.is_file():
+        return None
+    url = f"{os.environ.get('BOXVET_WEIGHTS_URL', release).rstrip('/')}/{weights.name}"
+    note(f"Downloading {what} from {url}")
+    try:
+        content = httpx.get(url, follow_redirects=True, timeout=30).raise_for_status().content
+    except httpx.HTTPError as error:
+        return str(error).partition("\n")[0]
+    # A login page of a proxy must not end up in the cache. torch writes a zip, and once wrote a pickle.
+    if not content.startswith((b"PK", b"\x80")):
+        return "what came is no file of weights"
+    write_file(weights, content)
+    return None

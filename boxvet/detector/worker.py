@@ -15,10 +15,11 @@ from boxvet.errors import BoxvetError
 
 
 def _isolate(scratch: Path) -> None:
-    """Switch off what Ultralytics and OpenVINO would send, fetch, install or read from the user's set-up."""
+    """Switch off what the libraries would send, fetch, install or read from the user's set-up."""
     os.environ.update(
         YOLO_CONFIG_DIR=str(scratch), YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", ULTRALYTICS_SAFE_LOAD="1"
     )
+    os.environ["HF_HUB_OFFLINE"] = "1"
     settings = scratch / "Ultralytics"
     settings.mkdir()
     switches = ("sync", "clearml", "comet", "dvc", "mlflow", "raytune", "tensorboard", "wandb")
@@ -53,7 +54,7 @@ def main() -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
     _isolate(scratch)
     try:
-        importlib.import_module(f"boxvet.detector.{sys.argv[1]}").run(send, **request)
+        importlib.import_module(f"boxvet.{sys.argv[1]}").run(send, **request)
     except BoxvetError as error:
         send(refusal=str(error))
     except Exception as error:

@@ -23,6 +23,7 @@ from boxvet.workspace import Workspace
 
 _CLOSE_ENOUGH = 0.8
 _SAME_OBJECT = 0.3
+_LONG_AGO = "2000-01-01T00:00:00Z"
 _REJECTION = {"from_name": "verdict", "to_name": "image", "type": "choices", "value": {"choices": [REJECT]}}
 
 Truth = Mapping[str, Boxes | None]
@@ -103,7 +104,7 @@ def next_in_queue(workspace: Workspace, pool: str, count: int) -> list[str]:
 
 
 def review_without_server(workspace: Workspace, pool: str, sources: Sequence[str], truth: Truth) -> list[Work]:
-    """Answer these proposals and steer, as a pull would. Only boxes that are wrong are touched."""
+    """Answer these proposals and steer, as a pull would. Only wrong boxes are touched; a second answer is an edit."""
     least_iou, now = workspace.policy(pool).wrong_iou, datetime.now(UTC).isoformat()
     tasks, done = [], []
     members = workspace.db.execute(
@@ -114,7 +115,7 @@ def review_without_server(workspace: Workspace, pool: str, sources: Sequence[str
     for source, image, version, regions in members.fetchall():
         shown, true_boxes = json.loads(regions), truth[source]
         done.append(work(as_boxes(shown), as_boxes(shown) if true_boxes is None else true_boxes, least_iou))
-        stamp = {"id": image, "created_at": now, "updated_at": now}
+        stamp = {"id": image, "created_at": _LONG_AGO, "updated_at": now}
         answer = {"parent_prediction": 1, "lead_time": done[-1].seconds, "completed_by": {"email": "simulated"}}
         answer["result"] = _result(workspace, shown, true_boxes, least_iou)
         data = {"pool": pool, "key": task_key(image, 0), "version": version}

@@ -134,8 +134,10 @@ def candidates_of(
     return [predicted[index] for index in range(len(images))]
 
 
-def current_teacher(workspace: Workspace) -> Teacher | None:
-    row = workspace.db.execute("SELECT * FROM teachers ORDER BY id DESC LIMIT 1").fetchone()
+def current_teacher(workspace: Workspace, refitted: bool = True) -> Teacher | None:
+    """The latest; without `refitted`, the latest that has learnt from no review."""
+    query = f"SELECT * FROM teachers WHERE ? OR origin NOT LIKE '{REFITTED} %' ORDER BY id DESC LIMIT 1"
+    row = workspace.db.execute(query, [refitted]).fetchone()
     if row is None:
         return None
     return Teacher(

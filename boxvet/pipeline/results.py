@@ -6,6 +6,7 @@ import sqlite3
 from typing import Any
 
 from boxvet.files import write_csv
+from boxvet.metrics.catalogue import COLUMNS
 from boxvet.pipeline.mixes import Mixer, is_current
 from boxvet.workspace import Workspace
 
@@ -22,7 +23,8 @@ def results(workspace: Workspace, *, outdated: bool = False) -> list[Row]:
 
 def _split_results(workspace: Workspace) -> tuple[list[Row], list[Row]]:
     tables: tuple[list[Row], list[Row]] = ([], [])
-    runs = workspace.db.execute("SELECT * FROM runs ORDER BY init, ratio > 0, generator, ratio, seed, finished_at")
+    runs = workspace.db.execute("""SELECT runs.*, scores.scores AS metrics FROM runs LEFT JOIN scores USING (mix)
+        ORDER BY init, ratio > 0, generator, ratio, seed, finished_at""")
     mixer = Mixer(workspace)
     for run in runs.fetchall():
         tables[not is_current(mixer, run["generator"], run["ratio"], run["mix"])].append(_row(workspace, run))
@@ -30,7 +32,7 @@ def _split_results(workspace: Workspace) -> tuple[list[Row], list[Row]]:
 
 
 def _row(workspace: Workspace, run: sqlite3.Row) -> Row:
-    scores = json.loads(run["scores"])
+    scores, metrics = json.loads(run["scores"]), json.loads(run["metrics"] or "{}")
     return {
         "dataset": workspace.dataset_name,
         **{column: run[column] for column in ("init", "generator", "ratio", "n_real", "n_synthetic", "seed")},
@@ -42,6 +44,7 @@ def _row(workspace: Workspace, run: sqlite3.Row) -> Row:
         "recipe": "r" + hashlib.sha256(run["recipe"].encode()).hexdigest()[:6],
         "run": f"runs/{run['id']}",
         **{column: run[column] for column in ("n_certified", "max_error")},
+        **{name: value for name, value in metrics.items() if name == "encoders" or name.removesuffix("_sd") in COLUMNS},
     }
 
 
@@ -51,10 +54,10 @@ def write_results(workspace: Workspace) -> list[Row]:
         current, outdated = _split_results(workspace)
         if not current and not outdated:
             return []
-        columns = list((current or outdated)[0])
-        write_csv(workspace.root / RESULTS_FILE, columns, [list(row.values()) for row in current])
+        columns = list({column: None for row in current + outdated for column in row})
+        write_csv(workspace.root / RESULTS_FILE, columns, [map(row.get, columns) for row in current])
         if outdated:
-            write_csv(workspace.root / OUTDATED_FILE, columns, [list(row.values()) for row in outdated])
+            write_csv(workspace.root / OUTDATED_FILE, columns, [map(row.get, columns) for row in outdated])
         else:
             (workspace.root / OUTDATED_FILE).unlink(missing_ok=True)
         return current

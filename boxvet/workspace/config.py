@@ -127,6 +127,23 @@ class MixSettings(Section):
     """Seeds the shuffle of each pool; a mix takes a prefix of it."""
 
 
+class ScoreSettings(Section):
+    """`boxvet score`."""
+
+    encoders: tuple[Literal["inception", "dinov2"], ...] = Field(default=("inception", "dinov2"), min_length=1)
+    """The feature spaces to compare in."""
+    dinov2: str = Field(default="facebook/dinov2-large", min_length=1)
+    """A name on the Hugging Face hub or a folder. "facebook/dinov2-small" is ten times as fast."""
+    inception: str | None = Field(default=None, examples=["weights-inception-2015-12-05-6726825d.pth"])
+    """Your copy of the FID Inception weights. Unset, they are downloaded."""
+    size: Annotated[int, Field(ge=2, le=10_000)] | None = Field(default=None, examples=[200])
+    """Images in a sample. Unset, it is a tenth of the real training split."""
+    trials: int = Field(default=10, ge=1, le=1000)
+    """Samples of each set."""
+    seed: Seed = 0
+    """Seeds the samples."""
+
+
 class TrainSettings(Recipe):
     """`boxvet train`."""
 
@@ -149,6 +166,7 @@ class Config(Section):
     policy: PolicySettings = PolicySettings()
     studio: StudioSettings = StudioSettings()
     mix: MixSettings = MixSettings()
+    score: ScoreSettings = ScoreSettings()
     train: TrainSettings = TrainSettings()
 
 

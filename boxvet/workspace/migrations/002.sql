@@ -80,3 +80,6 @@ CREATE TABLE sample_entries (
 
 ALTER TABLE runs ADD COLUMN n_certified INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD COLUMN max_error REAL;
+
+-- The last dataset scores of each mix, by the hash that its runs have.
+CREATE TABLE scores (mix TEXT PRIMARY KEY, scores TEXT NOT NULL);

@@ -1,0 +1,67 @@
+"""Embeds what the cache lacks. Runs in the child."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+
+from boxvet.detector.hardware import choose_device, torch_uses_bf16
+from boxvet.encoders.cache import open_cache
+from boxvet.encoders.embeddings import View
+from boxvet.encoders.networks import NETWORKS
+from boxvet.errors import BoxvetError
+
+_CPU_BATCH, _GPU_BATCH = 4, 64
+_BATCHES_PER_COMMIT = 8
+
+
+def run(
+    send: Callable[..., None],
+    kind: str,
+    weights: str,
+    views: list[Any],
+    caches: dict[str, str],
+    device: str,
+    precision: str,
+) -> None:
+    device = choose_device(device)
+    bf16 = NETWORKS[kind].bf16_is_safe and torch_uses_bf16(device, precision)
+    precision = "bf16" if bf16 else "fp32"
+    # Otherwise convolutions on a GPU keep only ten bits.
+    torch.backends.cudnn.allow_tf32 = False
+    with open_cache(Path(caches[precision])) as cache:
+        known = cache.keys()
+        missing = list({view.key: view for view in map(View._make, views) if view.key not in known}.values())
+        send(precision=precision, missing=len(missing))
+        network = NETWORKS[kind](weights).eval().to(device)
+        for layer in network.modules():
+            # Only the products are in bf16. The sums between layers stay in fp32.
+            if bf16 and isinstance(layer, torch.nn.Linear):
+                layer.bfloat16()
+
+        def embed(batch: list[View]) -> list[tuple[str, Any]]:
+            images = torch.stack([network.prepare(_picture(view)) for view in batch]).to(device)
+            with torch.inference_mode(), torch.autocast(torch.device(device).type, torch.bfloat16, enabled=bf16):
+                features = network(images).float().cpu().numpy()
+            return [(view.key, row) for view, row in zip(batch, features, strict=True)]
+
+        # A batch for each core is quicker than all cores on one batch, and decodes while others compute.
+        workers, size = (torch.get_num_threads(), _CPU_BATCH) if device == "cpu" else (4, _GPU_BATCH)
+        batches = [missing[start : start + size] for start in range(0, len(missing), size)]
+        with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as threads:
+            for start in range(0, len(batches), step := workers * _BATCHES_PER_COMMIT):
+                cache.put(
+                    done := [pair for pairs in threads.map(embed, batches[start : start + step]) for pair in pairs]
+                )
+                send(done=len(done))
+
+
+def _picture(view: View) -> Image.Image:
+    try:
+        with Image.open(view.path) as picture:
+            return picture.convert("RGB").crop(view.window)
+    except OSError as error:
+        raise BoxvetError(f"{view.path} in the image store is damaged. Restore it from a backup.") from error

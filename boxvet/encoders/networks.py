@@ -1,0 +1,75 @@
+"""The two encoders, with dgm-eval's preprocessing. Runs in the child."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from boxvet.errors import BoxvetError
+
+
+def _as_tensor(picture: Image.Image) -> torch.Tensor:
+    return torch.from_numpy(np.array(picture)).permute(2, 0, 1) / 255
+
+
+class Dinov2(torch.nn.Module):
+    """The class token. The hub's own processor would crop the picture."""
+
+    bf16_is_safe = True
+    _MEAN, _DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+
+    def __init__(self, weights: str) -> None:
+        from transformers import Dinov2Model
+
+        super().__init__()
+        try:
+            self.model, loading = Dinov2Model.from_pretrained(
+                weights, use_safetensors=True, dtype=torch.float32, output_loading_info=True
+            )
+        except Exception as error:
+            raise BoxvetError(f"{weights} holds no DINOv2 model that can be loaded ({str(error)[:200]}).") from error
+        # The library would go on with random numbers in their place.
+        if loading["missing_keys"]:
+            raise BoxvetError(f"{weights} lacks some of a DINOv2 model's weights.")
+
+    def prepare(self, picture: Image.Image) -> torch.Tensor:
+        return _as_tensor(picture.resize((224, 224), Image.Resampling.BICUBIC)).sub(self._MEAN).div(self._DEVIATION)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        features: torch.Tensor = self.model(images).pooler_output
+        return features
+
+
+class Inception(torch.nn.Module):
+    """torch-fidelity's layers up to the pooled features, without its TensorFlow-like scaling."""
+
+    # What bf16 does to the scores has been measured for DINOv2 only.
+    bf16_is_safe = False
+
+    def __init__(self, weights: str) -> None:
+        from torch_fidelity.feature_extractor_inceptionv3 import BasicConv2d, FeatureExtractorInceptionV3
+
+        super().__init__()
+        try:
+            # The library would run code from the file, so it gets a copy that holds tensors alone.
+            torch.save(torch.load(weights, map_location="cpu", weights_only=True), "inception.pth")
+            network = FeatureExtractorInceptionV3("inception", ["2048"], "inception.pth")
+        except Exception as error:
+            raise BoxvetError(f"{weights} is damaged, or is not the FID Inception-v3 of 2015-12-05.") from error
+        Path("inception.pth").unlink()
+        for block in (module for module in network.modules() if isinstance(module, BasicConv2d)):
+            block.conv, block.bn = fuse_conv_bn_eval(block.conv, block.bn), torch.nn.Identity()
+        self.layers = torch.nn.Sequential(*list(network.children())[:-1], torch.nn.Flatten())
+        self.layers.to(memory_format=torch.channels_last)
+
+    def prepare(self, picture: Image.Image) -> torch.Tensor:
+        return 2 * torch.nn.functional.interpolate(_as_tensor(picture)[None], (299, 299), mode="bilinear")[0] - 1
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        features: torch.Tensor = self.layers(images.contiguous(memory_format=torch.channels_last))
+        return features
+
+
+NETWORKS: dict[str, type[Dinov2] | type[Inception]] = {"dinov2": Dinov2, "inception": Inception}

@@ -1,0 +1,1 @@
+"""`boxvet score`: how sets of generated images compare with the real ones."""

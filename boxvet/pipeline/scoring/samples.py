@@ -1,0 +1,91 @@
+"""The sets that are scored, and the equal-sized samples that are drawn from them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from boxvet.boxes import Boxes
+from boxvet.encoders import View
+from boxvet.formats.yolo_labels import boxes_of
+from boxvet.metrics import Layout
+from boxvet.shuffle import seeded_random, shuffle_key
+
+_CROPS_PER_IMAGE = 2
+
+
+@dataclass(frozen=True)
+class Picture:
+    view: View
+    source: str
+    width: int
+    height: int
+    labels: str | None = None
+    """YOLO rows; None until the image is reviewed."""
+
+    @cached_property
+    def boxes(self) -> Boxes:
+        return boxes_of(self.labels or "")
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.boxes, self.width, self.height)
+
+    @cached_property
+    def crops(self) -> list[View]:
+        """A few of its objects, so that crowded images neither dominate nor take all the time."""
+        crops = []
+        for left, top, right, bottom in self.boxes.xyxy * ([self.width, self.height] * 2):
+            x, y = min(math.floor(round(left, 3)), self.width - 1), min(math.floor(round(top, 3)), self.height - 1)
+            window = (x, y, max(math.ceil(round(right, 3)), x + 1), max(math.ceil(round(bottom, 3)), y + 1))
+            crops.append(self.view._replace(window=window))
+        return sorted(crops, key=lambda crop: shuffle_key(crop.key, "crop"))[:_CROPS_PER_IMAGE]
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """One row of the scores."""
+
+    generator: str
+    ratio: float | None
+    """None for a whole pool or folder."""
+    pictures: Sequence[Picture]
+    problem: str | None = None
+    """Why it cannot be scored."""
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trial:
+    real: list[Picture]
+    held_out: list[Picture]
+    other_real: list[Picture]
+    """For the real-against-real row."""
+
+
+class Sampler:
+    """A sample is the start of a shuffle by content, so it barely changes when its set does."""
+
+    def __init__(self, size: int | None, trials: int, seed: int) -> None:
+        """With no `size`, there is one trial, of whole sets."""
+        self.size, self.trials, self.seed = size, trials if size else 1, seed
+
+    def _shuffled(self, pictures: Sequence[Picture], trial: int, side: str) -> list[Picture]:
+        return sorted(pictures, key=lambda picture: shuffle_key(picture.view.image, f"{self.seed} {trial} {side}"))
+
+    def real_trials(self, real: Sequence[Picture], held_out: Sequence[Picture]) -> list[Trial]:
+        trials = []
+        for trial in range(self.trials):
+            order, size = self._shuffled(real, trial, "real"), self.size or len(real)
+            trials.append(
+                Trial(order[:size], self._shuffled(held_out, trial, "real")[: self.size], order[size : 2 * size])
+            )
+        return trials
+
+    def draw(self, pictures: Sequence[Picture], trial: int) -> list[Picture]:
+        """With replacement only if there are too few."""
+        if self.size and 1 < len(pictures) < self.size:
+            picks = seeded_random(f"{self.seed} {trial}").integers(len(pictures), size=self.size)
+            return [pictures[index] for index in picks]
+        return self._shuffled(pictures, trial, "synthetic")[: self.size]

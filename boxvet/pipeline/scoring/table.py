@@ -1,0 +1,127 @@
+"""From sets of pictures to rows of scores, wherever the pictures come from."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from boxvet import encoders
+from boxvet.console import note
+from boxvet.detector import Compute
+from boxvet.errors import BoxvetError
+from boxvet.files import write_table
+from boxvet.labeling.pools import REAL
+from boxvet.metrics import nearest
+from boxvet.metrics.arrays import centre
+from boxvet.metrics.neighbours import Cloud
+from boxvet.pipeline.scoring import bootstrap
+from boxvet.pipeline.scoring.bootstrap import Embeddings, Row
+from boxvet.pipeline.scoring.comparability import differences
+from boxvet.pipeline.scoring.samples import ImageSet, Picture, Sampler
+from boxvet.workspace.config import ScoreSettings
+
+SCORES_FILE, NEAREST_FILE = "scores.csv", "nearest.csv"
+
+
+@dataclass(frozen=True)
+class Scored:
+    rows: list[Row]
+    """As in scores.csv; an undefined metric is NaN."""
+    nearest: list[Row]
+    """As in nearest.csv."""
+    warnings: list[str]
+
+    def write(self, folder: Path) -> None:
+        write_table(folder / SCORES_FILE, self.rows)
+        write_table(folder / NEAREST_FILE, self.nearest)
+
+
+def score_sets(
+    real: Sequence[Picture],
+    held_out: Sequence[Picture],
+    sets: Sequence[ImageSet],
+    sampler: Sampler,
+    settings: ScoreSettings,
+    base: Path,
+    cache: Path,
+    compute: Compute,
+) -> Scored:
+    """The first row is real against real, if there are real images to spare. `base` is for relative paths."""
+    trials = sampler.real_trials(real, held_out)
+    scorable = [own for own in sets if not own.problem]
+    samples = [[sampler.draw(own.pictures, number) for number in range(len(trials))] for own in scorable]
+    if trials[0].other_real:
+        samples.insert(0, [trial.other_real for trial in trials])
+        scorable.insert(0, ImageSet(REAL, None, real))
+    labelled = [bootstrap.has_labels(real) and bootstrap.has_labels(own.pictures) for own in scorable]
+    whole = [own for own in sets if own.ratio is None and own.pictures]
+    warnings = [warning for own in whole for warning in differences(own.generator, real, own.pictures)]
+
+    views = [picture.view for own in (real, *(own.pictures for own in whole)) for picture in own]
+    views += [picture.view for trial in trials for picture in trial.held_out]
+    for own_samples, has_labels in (*zip(samples, labelled, strict=True), ([t.real for t in trials], any(labelled))):
+        views += [picture.view for sample in own_samples for picture in sample]
+        views += [crop for sample in own_samples if has_labels for crop in bootstrap.crops(sample)]
+    found, labels = _embed(list(dict.fromkeys(views)), settings, base, cache, compute, warnings)
+
+    scores = bootstrap.run_trials(trials, samples, labelled, found, sampler.seed)
+    by_set = {(own.generator, own.ratio): trial_scores for own, trial_scores in zip(scorable, scores, strict=True)}
+    rows = []
+    for own in [*scorable[: bool(trials[0].other_real)], *sets]:
+        values, reasons = (
+            ({}, {"all": own.problem}) if own.problem else bootstrap.sum_up(by_set[own.generator, own.ratio])
+        )
+        facts = {"images": len(own.pictures), "sample": sampler.size, "trials": len(trials), **own.facts}
+        closing = {"encoders": " ".join(labels), "undefined": bootstrap.describe_reasons(reasons)}
+        rows.append({"generator": own.generator, "ratio": own.ratio, **facts, **closing, **values})
+    metrics = {name: math.nan for row in rows for name in row if isinstance(row[name], float) and name != "ratio"}
+    return Scored([row | (metrics | row) for row in rows], _nearest(real, whole, found), warnings)
+
+
+def _embed(
+    views: list[encoders.View], settings: ScoreSettings, base: Path, cache: Path, compute: Compute, warnings: list[str]
+) -> tuple[dict[str, Embeddings], list[str]]:
+    """The embeddings of each encoder that can be had, and its name."""
+    usable, problems = [], []
+    for kind in dict.fromkeys(settings.encoders):
+        try:
+            usable.append(encoders.find_encoder(kind, getattr(settings, kind), base))
+        except BoxvetError as error:
+            problems.append(str(error))
+            note(f"{kind} is left out.")
+    if not usable:
+        raise BoxvetError("\n".join(problems))
+    warnings += problems
+    found: dict[str, Embeddings] = {}
+    labels = []
+    for encoder in usable:
+        found[encoder.kind], precision = encoders.embed(encoder, views, cache, compute)
+        labels.append(f"{encoder.label}:{precision}")
+    return found, labels
+
+
+def _nearest(real: Sequence[Picture], sets: Sequence[ImageSet], found: Mapping[str, Embeddings]) -> list[Row]:
+    # DINOv2's neighbours are the nearer to what people call alike.
+    kind = min(found, key=lambda kind: kind != "dinov2")
+    targets = bootstrap.matrix(found[kind], real)
+    usual = float(np.sqrt(np.median(Cloud(targets, centre(targets)).own_neighbours()[:, 0]).clip(min=0)))
+    rows = []
+    for own in sets:
+        indices, distances = nearest(targets, bootstrap.matrix(found[kind], own.pictures))
+        for position in distances.argsort(kind="stable"):
+            picture, neighbour, distance = own.pictures[position], real[indices[position]], float(distances[position])
+            rows.append(
+                {
+                    "generator": own.generator,
+                    "source": picture.source,
+                    "nearest_real": neighbour.source,
+                    "distance": distance,
+                    "relative_distance": distance / usual if 0 < usual < math.inf else math.nan,
+                    "encoder": kind,
+                    "image": picture.view.image,
+                    "nearest_image": neighbour.view.image,
+                }
+            )
+    return rows

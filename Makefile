@@ -44,3 +44,5 @@ bench: install
 	$(BIN)/python benchmarks/bench_validity.py
 	$(BIN)/python benchmarks/bench_metrics.py $(if $(DGM_EVAL),--dgm-eval $(DGM_EVAL))
 	$(BIN)/python benchmarks/bench_embedding.py
+	$(BIN)/python benchmarks/bench_grid.py
+	$(BIN)/python benchmarks/bench_report.py

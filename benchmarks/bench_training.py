@@ -24,7 +24,8 @@ def main():
     workspace = boxvet.init(dataset(arguments.data, "thermal-dogs-people"), work / "workspace")
     settings = "".join(f"{name} = {value}\n" for name, value in recipe.items())
     (workspace.root / "boxvet.toml").write_text(f'device = "cpu"\n[train]\n{settings}')
-    write_dataset(workspace, work / "data", {split: workspace.real_images(split) for split in SPLITS})
+    splits = {split: workspace.real_images(split) for split in SPLITS}
+    write_dataset(work / "data", workspace.classes, splits, workspace.store.location)
 
     runs = {"boxvet": [], "stock": []}
     for seed in range(arguments.seeds):

@@ -47,6 +47,18 @@ def train(dataset, recipe, seed, folder):
     model.train(data=f"{dataset}/data.yaml", seed=int(seed), save_dir=folder, **json.loads(recipe), **same_as_boxvet)
 
 
+def grid(recipe, seeds, *datasets):
+    from ultralytics import YOLO
+
+    scores = []
+    for dataset in datasets:
+        for seed in range(int(seeds)):
+            train(dataset, recipe, seed, folder := Path(f"stock-{len(scores)}").resolve())
+            options = {"imgsz": json.loads(recipe)["imgsz"], "plots": False, "save_dir": folder / "test"}
+            scores.append(YOLO(folder / "weights/best.pt").val(data=f"{dataset}/test.yaml", **options).box.map)
+    print(f"\n{json.dumps(scores)}")
+
+
 def score(weights, description, imgsz):
     from ultralytics import YOLO
 

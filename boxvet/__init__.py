@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from boxvet import analysis as analysis
     from boxvet import metrics as metrics
     from boxvet.errors import BoxvetError as BoxvetError
     from boxvet.labeling.prelabel import prelabel as prelabel
@@ -30,17 +31,21 @@ if TYPE_CHECKING:
     from boxvet.pipeline.mixes import mix as mix
     from boxvet.pipeline.refitting import refit_teacher as refit_teacher
     from boxvet.pipeline.remove import remove as remove
+    from boxvet.pipeline.reporting.reporting import report as report
     from boxvet.pipeline.results import results as results
     from boxvet.pipeline.scoring.folders import score_folders as score_folders
     from boxvet.pipeline.scoring.pools import score as score
     from boxvet.pipeline.status import status as status
-    from boxvet.pipeline.study import train as train
+    from boxvet.pipeline.studies.planning import plan as plan
+    from boxvet.pipeline.studies.training import RunsFailed as RunsFailed
+    from boxvet.pipeline.studies.training import train as train
     from boxvet.workspace import Workspace as Workspace
 
 _MODULE_OF = {
     "BoxvetError": "errors",
     "Curation": "pipeline.curation",
     "Diffusion": "pipeline.generators.diffusion",
+    "RunsFailed": "pipeline.studies.training",
     "Workspace": "workspace",
     "add": "pipeline.add",
     "adopt_teacher": "labeling.teacher",
@@ -50,10 +55,12 @@ _MODULE_OF = {
     "generate": "pipeline.generate",
     "init": "pipeline.init",
     "mix": "pipeline.mixes",
+    "plan": "pipeline.studies.planning",
     "prelabel": "labeling.prelabel",
     "pull_reviewed": "pipeline.audit",
     "refit_teacher": "pipeline.refitting",
     "remove": "pipeline.remove",
+    "report": "pipeline.reporting.reporting",
     "requeue": "pipeline.audit",
     "restore": "pipeline.audit",
     "results": "pipeline.results",
@@ -63,11 +70,11 @@ _MODULE_OF = {
     "studio_down": "labeling.studio.access",
     "studio_invite": "labeling.studio.access",
     "studio_up": "labeling.studio.access",
-    "train": "pipeline.study",
+    "train": "pipeline.studies.training",
     "train_teacher": "labeling.teacher",
     "watch": "pipeline.audit",
 }
-_PACKAGES = ("metrics",)
+_PACKAGES = ("analysis", "metrics")
 __all__ = [*_MODULE_OF, *_PACKAGES]
 
 

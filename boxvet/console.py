@@ -38,3 +38,7 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
             logged_at = time.monotonic()
 
     yield advance
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds / 3600:.1f} h" if seconds >= 5400 else f"{max(1, round(seconds / 60))} min"

@@ -1,4 +1,4 @@
-"""Drives Label Studio's real editor in Chromium, with mouse and keys."""
+"""Drives Label Studio's real editor in Chromium, with mouse and keys, and opens reports there."""
 
 import os
 import shutil
@@ -8,10 +8,31 @@ from playwright.sync_api import sync_playwright
 
 
 @contextmanager
-def editor(access, link, size=(1600, 1000)):
+def chromium():
     found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=os.environ.get("BOXVET_CHROMIUM") or next(found, None))
+        yield browser
+        browser.close()
+
+
+def open_offline(path):
+    """A page's text and how many pictures it shows, after checking that it asks for nothing and logs nothing."""
+    events = []
+    with chromium() as browser:
+        page = browser.new_context(offline=True).new_page()
+        for event in ("console", "pageerror", "dialog", "request"):
+            page.on(event, lambda happening: events.append(getattr(happening, "url", happening)))
+        page.goto(path.as_uri())
+        widths = page.evaluate("[...document.images].map(picture => picture.naturalWidth)")
+        text = page.text_content("body")
+    assert events == [path.as_uri()] and all(widths)
+    return text, len(widths)
+
+
+@contextmanager
+def editor(access, link, size=(1600, 1000)):
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": size[0], "height": size[1]})
         page.on("dialog", lambda dialog: dialog.accept())
         driver = Editor(page)
@@ -21,7 +42,6 @@ def editor(access, link, size=(1600, 1000)):
         page.fill("#password", access.login.password)
         driver.open_next(lambda: page.press("#password", "Enter"))
         yield driver
-        browser.close()
 
 
 class Editor:

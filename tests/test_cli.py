@@ -98,6 +98,7 @@ def test_the_demo_ends_by_itself_and_keeps_off_a_team_server(studio, tmp_path):
     output = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True)
     workspace = boxvet.Workspace(tmp_path / "boxvet-demo")
     assert not EmbeddedServer(workspace).is_running()
+    assert "Too few runs to tell" in output.stdout and (workspace.root / "report/report.html").exists()
     assert "simulated annotator" in output.stdout and "toy data" in output.stdout and "test mAP" in output.stdout
     assert [row["generator"] for row in read_csv(workspace.root / "results.csv")] == ["real", "toy-generator"]
     assert all(

@@ -27,10 +27,12 @@ def old_folder(tmp_path):
 def test_every_row_is_kept_and_the_views_are_the_same(old_folder):
     with closing(sqlite3.connect(old_folder / "ledger.sqlite")) as db:
         tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        before = {table: db.execute(f"SELECT * FROM {table}").fetchall() for table in tables}
+        db.row_factory = sqlite3.Row
+        before = {table: [dict(row) for row in db.execute(f"SELECT * FROM {table}")] for table in tables}
     workspace = boxvet.Workspace(old_folder)
     for table, rows in before.items():
-        assert [tuple(row)[: len(rows[0])] for row in workspace.db.execute(f"SELECT * FROM {table}")] == rows
+        after = workspace.db.execute(f"SELECT * FROM {table}" + " JOIN cells ON run = id" * (table == "runs"))
+        assert all(old.items() <= dict(new).items() for old, new in zip(rows, after, strict=True))
     assert boxvet.status(workspace)["runs"] == {"current": 2, "outdated": 0}
     assert list(manifest(workspace).values()) == read_csv(FORMAT_1 / "manifest.csv")
     for old, new in zip(read_csv(FORMAT_1 / "results.csv"), read_csv(old_folder / "results.csv"), strict=True):

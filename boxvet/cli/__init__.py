@@ -2,7 +2,7 @@
 
 import click
 
-from boxvet.cli import audit, data, scoring, setup, studio, training
+from boxvet.cli import audit, data, reporting, scoring, setup, studio, training
 from boxvet.cli.options import Group
 
 
@@ -29,5 +29,6 @@ for command in (
     training.mix,
     scoring.score,
     training.train,
+    reporting.report,
 ):
     main.add_command(command)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from boxvet.cli.printing import counted, print_findings, print_next, print_real, print_teacher, table
+from boxvet.console import duration
 
 if TYPE_CHECKING:
     from boxvet.labeling.pull import Pulled
@@ -34,7 +35,7 @@ def _print_pool(name: str, pool: Mapping[str, Any]) -> None:
     elif pool["seconds_left"] is None:
         outlook = "time left not known yet"
     else:
-        outlook = f"about {_duration(pool['seconds_left'])} of review left"
+        outlook = f"about {duration(pool['seconds_left'])} of review left"
     click.echo(f"Pool {name}: {needed - pool['open']} of {needed} images done, {pool['usable']} usable; {outlook}")
     click.echo(f"States: {counted(pool['states'])}")
     print_findings(pool["findings"])
@@ -52,7 +53,7 @@ def _print_pool(name: str, pool: Mapping[str, Any]) -> None:
     if pool["correction_rate"] is not None:
         shares = ", ".join(f"{pool[f'{kind}_share']:.0%} {kind}" for kind in ("edited", "empty", "rejected"))
         cost = f"; {pool['minutes_per_usable_image']:.2f} min for each usable image" if pool["usable"] else ""
-        click.echo(f"Reviewed images: {shares}. Review took {_duration(60 * pool['review_minutes'])}{cost}.")
+        click.echo(f"Reviewed images: {shares}. Review took {duration(60 * pool['review_minutes'])}{cost}.")
         _print_annotators(pool["annotators"])
     if pool["boxes"]:
         actions = [action for action in next(iter(pool["boxes"].values())) if action != "correction_rate"]
@@ -74,10 +75,6 @@ def _print_annotators(annotators: Mapping[str, Mapping[str, Any]]) -> None:
         for name, own in annotators.items()
     ]
     table(["annotator", "answers", "seconds each", "faults caught"], rows)
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds / 3600:.1f} h" if seconds >= 5400 else f"{max(1, round(seconds / 60))} min"
 
 
 def print_pulled(pulled: "Pulled") -> None:

@@ -90,7 +90,9 @@ def print_teacher(origin: str, val_map: float, val_map50: float) -> None:
 
 
 def print_next(status: Mapping[str, Any]) -> None:
-    click.echo(f"Next: {status['next']}" if status["next"] else "Every pool has results: see results.csv.")
+    click.echo(
+        f"Next: {status['next']}" if status["next"] else "Every pool has results: `boxvet report` gives the verdict."
+    )
 
 
 def print_login(login: "Login") -> None:
@@ -100,17 +102,19 @@ def print_login(login: "Login") -> None:
 
 
 def print_results(workspace: "boxvet.Workspace", rows: Sequence[Mapping[str, Any]]) -> None:
+    if not rows:
+        return
+    names = ["generator", *["strategy"] * any(row["strategy"] for row in rows), "init"]
     lines = [
         [
-            *(row[column] for column in ("generator", "init")),
-            f"{row['ratio']:g}",
+            *(row[column] for column in names),
+            "-" if row["ratio"] is None else f"{row['ratio']:.3g}",
             *(row[column] for column in ("seed", "n_real", "n_synthetic")),
             *(f"{row[column]:.3f}" for column in ("val_map", "map", "map50")),
         ]
         for row in rows
     ]
+    best = max(rows, key=lambda row: row["val_map"])
+    click.echo(f"The best weights on validation are {workspace.root / best['run'] / 'weights' / 'best.pt'}")
     click.echo(f"The results table is {workspace.root / 'results.csv'}")
-    table(
-        ["generator", "init", "ratio", "seed", "real", "synthetic", "val mAP", "test mAP", "test mAP50"],
-        lines,
-    )
+    table([*names, "ratio", "seed", "real", "synthetic", "val mAP", "test mAP", "test mAP50"], lines)

@@ -10,6 +10,7 @@ import click
 import boxvet
 from boxvet.cli import printing
 from boxvet.cli.options import Command, list_option, named_workspace, open_workspace, recipe_options
+from boxvet.cli.reporting import print_report
 
 if TYPE_CHECKING:
     from boxvet.labeling.studio.access import StudioAccess
@@ -33,8 +34,8 @@ def demo(data: Path | None, epochs: int | None) -> None:
     click.echo("A simulated annotator did the audit" + (", except for your answers." if at_terminal else "."))
     if data is None:
         click.echo("These are toy data, drawn by boxvet.")
-    click.echo("One short run each: a small difference between the rows is noise.")
     printing.print_results(result.workspace, result.rows)
+    print_report(result.report, notes=False)
 
 
 def _let_user_review(access: "StudioAccess", count: int) -> None:

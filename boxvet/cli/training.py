@@ -6,14 +6,8 @@ import click
 
 import boxvet
 from boxvet.cli import printing
-from boxvet.cli.options import (
-    Command,
-    list_option,
-    open_workspace,
-    pools_option,
-    ratios_option,
-    recipe_options,
-)
+from boxvet.cli.options import Command, list_option, open_workspace, pools_option, ratios_option, recipe_options, share
+from boxvet.console import duration
 
 
 @click.command(cls=Command)
@@ -31,19 +25,42 @@ def mix(pools: list[str] | None, ratios: list[float] | None) -> None:
 
 
 @click.command(cls=Command)
+@click.option("--design", type=click.Choice(["ratios", "savings", "strategies"]), help="Default: ratios.")
+@click.option("--preset", metavar="NAME", help="quick, paper-ratios, paper-savings or paper-strategies.")
 @pools_option
 @ratios_option
+@list_option("--shares", item=share, metavar="LIST", help="For savings: the real shares of the total, such as 0,0.1.")
+@click.option("--sizes", type=int, help="For savings: how many totals for each share.")
 @list_option("--init", "inits", metavar="LIST", help="scratch, pretrained or checkpoints. Default: the first two.")
 @list_option("--seeds", item=int, metavar="LIST", help="One run for each, such as 0,1,2.")
+@click.option("--model", metavar="NAME", help="An Ultralytics detector, such as yolo11s, yolo26n or rtdetr-l.")
 @recipe_options
 @click.option("--control/--no-control", default=None, help="Also train on repeated real images at each ratio.")
+@click.option("--jobs", type=int, help="Runs at once on each GPU, or on the CPU. Default: as many as fit.")
+@click.option("--ray", metavar="ADDRESS", help="Train on this Ray cluster.")
+@click.option("--plan", is_flag=True, help="List the runs, and estimate time and disk.")
 @click.option("--when-audited", is_flag=True, help="Keep pulling; start each pool's runs as its audit finishes.")
-def train(pools: list[str] | None, **options: Any) -> None:
+def train(pools: list[str] | None, plan: bool, when_audited: bool, **options: Any) -> None:
     """Train on the real images alone and on each mix, and score on the real test split.
 
-    Runs that are done are not repeated.
+    Runs that are done are not repeated, and interrupted ones go on from their last epoch.
 
     Example: boxvet train --when-audited --ratios 0.5,1 --init pretrained
     """
     workspace = open_workspace()
-    printing.print_results(workspace, boxvet.train(workspace, pools=pools or (), **options))
+    if plan:
+        planned = boxvet.plan(workspace, pools=pools or (), **options)
+        printing.table(["run", "images", "state"], [list(run.values()) for run in planned.runs])
+        if planned.at_once:
+            click.echo(
+                f"Up to about {duration(planned.seconds)}, {planned.at_once} at once, if no run stops early; "
+                f"about {planned.disk_bytes / 1e9:.2f} GB of disk."
+            )
+        return
+    try:
+        printing.print_results(
+            workspace, boxvet.train(workspace, pools=pools or (), when_audited=when_audited, **options)
+        )
+    except boxvet.RunsFailed as failed:
+        printing.print_results(workspace, failed.rows)
+        raise

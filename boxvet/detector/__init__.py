@@ -4,7 +4,21 @@ Every job runs in a child process, where Ultralytics and OpenVINO are cut off fr
 user's own settings. The modules imported here load neither of them, nor torch.
 """
 
-from boxvet.detector.jobs import Compute, Trained, describe, predict, train
+from boxvet.detector.jobs import CHECKPOINT, Compute, Epoch, Trained, describe, devices, predict, train
+from boxvet.detector.process import OutOfMemory, Stop, cause_of
 from boxvet.detector.weights import starting_point
 
-__all__ = ["Compute", "Trained", "describe", "predict", "starting_point", "train"]
+__all__ = [
+    "CHECKPOINT",
+    "Compute",
+    "Epoch",
+    "OutOfMemory",
+    "Stop",
+    "Trained",
+    "cause_of",
+    "describe",
+    "devices",
+    "predict",
+    "starting_point",
+    "train",
+]

@@ -9,7 +9,7 @@ from ultralytics.nn.tasks import load_checkpoint
 
 from boxvet.errors import BoxvetError
 
-_YOLO_HEADS = ("Detect", "v10Detect")
+YOLO_HEADS = ("Detect", "v10Detect")
 
 
 def plain_copy(weights: str) -> str:
@@ -17,14 +17,14 @@ def plain_copy(weights: str) -> str:
     return str(shutil.copyfile(weights, "checkpoint.pt"))
 
 
-def load_detector(weights: str) -> Any:
+def load_detector(weights: str, heads: tuple[str, ...] = YOLO_HEADS) -> Any:
     remedy = "Give a .pt checkpoint of an Ultralytics YOLO detection model, such as a run's best.pt."
     try:
         model, _ = load_checkpoint(plain_copy(weights))
         head = type(model.model[-1]).__name__
     except Exception as error:
         raise BoxvetError(f"{weights} is damaged, or holds something other than a model. {remedy}") from error
-    if head not in _YOLO_HEADS:
+    if head not in heads:
         raise BoxvetError(f"{weights} holds a model with a {head} head. {remedy}")
     return model
 

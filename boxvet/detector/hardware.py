@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from boxvet.errors import BoxvetError
@@ -9,7 +10,7 @@ from boxvet.errors import BoxvetError
 
 def choose_device(wanted: str) -> str:
     """ "cpu", "mps" or "cuda:N". Imports torch, which takes seconds, only if there may be a GPU."""
-    if wanted == "cpu" or (wanted == "auto" and not _may_have_gpu()):
+    if is_surely_cpu(wanted):
         return "cpu"
     import torch
 
@@ -23,6 +24,18 @@ def choose_device(wanted: str) -> str:
             f"{', '.join(available)}."
         )
     return device
+
+
+def run(send: Callable[..., None], wanted: str) -> None:
+    import torch
+
+    device = choose_device(wanted)
+    takes_all = device.startswith("cuda") and ":" not in wanted
+    send(devices=[f"cuda:{index}" for index in range(torch.cuda.device_count())] if takes_all else [device])
+
+
+def is_surely_cpu(wanted: str) -> bool:
+    return wanted == "cpu" or (wanted == "auto" and not _may_have_gpu())
 
 
 def _may_have_gpu() -> bool:

@@ -1,14 +1,18 @@
 """The detector's jobs, as the rest of boxvet calls them."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from boxvet.boxes import Boxes
-from boxvet.console import progress
-from boxvet.detector.process import run_job
+from boxvet.detector.hardware import is_surely_cpu
+from boxvet.detector.process import Stop, run_job
+from boxvet.errors import BoxvetError
+
+CHECKPOINT = "checkpoint.pt"
+"""In the folder of a run that can be resumed."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,18 @@ class Trained:
     ultralytics_map: dict[str, float]
 
 
+class Epoch(NamedTuple):
+    number: int
+    """From 1."""
+    val_map: float
+    seconds: float
+    training: float
+    validating: float
+    """Those two parts of the seconds."""
+    gpu_share: float
+    """Of its GPU's memory, at the peak; 0 elsewhere."""
+
+
 def train(
     dataset: Path,
     counts: Mapping[str, tuple[int, int]],
@@ -37,7 +53,11 @@ def train(
     seed: int,
     folder: Path,
     compute: Compute,
-    title: str,
+    on_epoch: Callable[[Epoch], None],
+    *,
+    threads: int | None,
+    resumable: bool,
+    stop: Stop | None,
 ) -> Trained:
     """Train on `dataset/data.yaml`, keep the best validation checkpoint, and predict with it.
 
@@ -51,19 +71,30 @@ def train(
         "recipe": recipe,
         "seed": seed,
         "folder": folder,
+        "threads": threads,
+        "resumable": resumable,
         **asdict(compute),
     }
-    with (
-        progress(f"{title}, epochs", recipe["epochs"]) as advance,
-        closing(run_job("detector.training", request, folder / "log.txt")) as messages,
-    ):
+    result = {}
+    with closing(run_job("detector.training", request, folder / "log.txt", stop)) as messages:
         for result in messages:
-            advance(result.get("epochs_done", 0))
+            if "epoch" in result:
+                on_epoch(Epoch(*result["epoch"]))
+    if "weights" not in result:
+        raise BoxvetError("Interrupted.")
     predictions = {
         split: {name: Boxes.from_rows(rows) for name, rows in images.items()}
         for split, images in result["predictions"].items()
     }
     return Trained(Path(result["weights"]), result["conditions"], predictions, result["ultralytics_map"])
+
+
+def devices(wanted: str, log: Path) -> list[str]:
+    """Every GPU, for "auto" or "cuda"; else the one device that `wanted` comes to."""
+    if is_surely_cpu(wanted):
+        return ["cpu"]
+    (message,) = run_job("detector.hardware", {"wanted": wanted}, log)
+    return list(message["devices"])
 
 
 def describe(weights: Path, log: Path) -> tuple[list[str], int | None]:

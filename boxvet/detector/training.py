@@ -1,8 +1,9 @@
 """One training run. Runs in the child."""
 
+import os
 import platform
+import time
 from collections.abc import Callable
-from copy import copy
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,62 +11,20 @@ from typing import Any
 import torch
 
 # Read before Ultralytics is imported, which would lower it.
-_THREADS = torch.get_num_threads()
+_ALL_THREADS = torch.get_num_threads()
 
-from ultralytics.models.yolo.detect import DetectionTrainer  # noqa: E402
-from ultralytics.utils.torch_utils import strip_optimizer  # noqa: E402
+from ultralytics.utils.torch_utils import get_cpu_info  # noqa: E402
 
-from boxvet.detector.checkpoint import load_detector, plain_copy  # noqa: E402
+from boxvet.detector.checkpoint import YOLO_HEADS, load_detector, plain_copy  # noqa: E402
 from boxvet.detector.hardware import choose_device, torch_uses_bf16  # noqa: E402
-from boxvet.detector.validation import PatientValidator, RecordingValidator, check_loaded  # noqa: E402
+from boxvet.detector.jobs import Epoch  # noqa: E402
+from boxvet.detector.process import OutOfMemory  # noqa: E402
+from boxvet.detector.trainers import trainer_class  # noqa: E402
+from boxvet.detector.validation import RecordingRtDetrValidator, RecordingValidator, check_loaded  # noqa: E402
 from boxvet.errors import BoxvetError  # noqa: E402
 
-
-class Trainer(DetectionTrainer):
-    def get_validator(self) -> PatientValidator:
-        return PatientValidator(
-            self.test_loader, save_dir=self.save_dir, args=copy(self.args), _callbacks=self.callbacks
-        )
-
-    def final_eval(self) -> None:
-        """The caller scores the best checkpoint itself, so the stock pass over it is spared."""
-        strip_optimizer(self.best)
-
-
-class CpuTrainer(Trainer):
-    """The stock recipe on all cores, channels-last, with the network (not the loss) in bf16 if asked."""
-
-    bf16 = False
-
-    def get_model(self, *arguments: Any, **options: Any) -> Any:
-        return super().get_model(*arguments, **options).to(memory_format=torch.channels_last)
-
-    def build_optimizer(self, *arguments: Any, **options: Any) -> Any:
-        optimizer = super().build_optimizer(*arguments, **options)
-        return torch.optim.AdamW([group | {"fused": True} for group in optimizer.param_groups])
-
-    def _setup_train(self) -> None:
-        super()._setup_train()
-        torch.set_num_threads(_THREADS)
-        # Set on the class, as checkpoints pickle whatever is set on the model itself.
-        model_class = type(self.model)
-        model_class._predict_once = _fast_forward(model_class._predict_once, lambda: self.bf16)
-
-
-def _fast_forward(forward: Callable[..., Any], use_bf16: Callable[[], bool]) -> Callable[..., Any]:
-    def fast(model: Any, images: torch.Tensor, *arguments: Any) -> Any:
-        images = images.contiguous(memory_format=torch.channels_last)
-        with torch.autocast("cpu", torch.bfloat16, enabled=use_bf16() and model.training):
-            return _as_fp32(forward(model, images, *arguments))
-
-    return fast
-
-
-def _as_fp32(output: Any) -> Any:
-    if isinstance(output, dict):
-        # The loss reads only the shapes of the feature maps.
-        return {name: value if name == "feats" else _as_fp32(value) for name, value in output.items()}
-    return output.float() if isinstance(output, torch.Tensor) else output
+_RTDETR_HEAD = "RTDETRDecoder"
+_GPU_BYTES_AT_REST = 10**9
 
 
 def run(
@@ -78,12 +37,15 @@ def run(
     folder: str,
     device: str,
     precision: str,
+    threads: int | None,
+    resumable: bool,
 ) -> None:
-    device = choose_device(device)
-    bf16 = torch_uses_bf16(device, precision)
+    device, threads, is_yolo = choose_device(device), threads or _ALL_THREADS, "rtdetr" not in start
     if Path(start).is_absolute():
-        load_detector(start)
+        is_yolo = type(load_detector(start, (*YOLO_HEADS, _RTDETR_HEAD)).model[-1]).__name__ != _RTDETR_HEAD
         start = plain_copy(start)
+    # Ultralytics warns that RT-DETR's matching can give NaN in reduced precision.
+    bf16 = is_yolo and torch_uses_bf16(device, precision)
     shared = {"device": device, "plots": False, "imgsz": recipe["imgsz"], "batch": recipe["batch"]}
     overrides = {
         "model": start,
@@ -100,25 +62,35 @@ def run(
         # Otherwise a class's spelling decides whether pretrained outputs are reused.
         "cls_remap": False,
     }
-    trainer = (CpuTrainer if device == "cpu" else Trainer)(overrides=recipe | shared | overrides)
+    trainer = trainer_class(is_yolo, device == "cpu", resumable)(overrides=recipe | shared | overrides)
     trainer.bf16 = bf16
 
     def check_run(_: Any) -> None:
         check_loaded(trainer.train_loader.dataset, "train", counts["train"])
         check_loaded(trainer.test_loader.dataset, "val", counts["val"])
         if trainer.batch_size != recipe["batch"]:
-            raise BoxvetError(f"A batch of {recipe['batch']} does not fit in memory. Lower --batch or --imgsz.")
+            raise OutOfMemory(f"A batch of {recipe['batch']} does not fit in memory. Lower --batch or --imgsz.")
+        rates = {group["initial_lr"] for group in trainer.optimizer.param_groups}
+        if type(trainer.optimizer) is not torch.optim.AdamW or rates != {recipe["lr0"]}:
+            raise BoxvetError(f"Ultralytics chose {type(trainer.optimizer).__name__} at {rates} over the recipe's.")
 
+    def use_threads(_: Any) -> None:
+        if device == "cpu":
+            torch.set_num_threads(threads)
+
+    trainer.add_callback("on_train_start", use_threads)
     trainer.add_callback("on_train_epoch_start", check_run)
-    trainer.add_callback("on_fit_epoch_end", lambda _: send(epochs_done=1))
+    _report_epochs(trainer, send)
     trainer.train()
 
     predictions, ultralytics_map = {}, {}
     if "test" in counts:
         for split, description in (("val", "data.yaml"), ("test", "test.yaml")):
             options = {"data": str(Path(dataset, description)), "save_json": True, "conf": 0.001}
-            validator = RecordingValidator(save_dir=Path.cwd(), args=shared | options)
-            validator.add_callback("on_val_start", lambda _: torch.set_num_threads(_THREADS))
+            validator = (RecordingValidator if is_yolo else RecordingRtDetrValidator)(
+                save_dir=Path.cwd(), args=shared | options
+            )
+            validator.add_callback("on_val_start", use_threads)
             ultralytics_map[split] = float(validator(model=plain_copy(trainer.best))["metrics/mAP50-95(B)"])
             check_loaded(validator.dataloader.dataset, split, counts[split])
             predictions[split] = validator.rows
@@ -127,9 +99,14 @@ def run(
         "epochs": trainer.epoch + 1,
         "device": torch.cuda.get_device_name(device) if device.startswith("cuda") else device,
         "precision": "bf16" if bf16 else "fp32",
-        "threads": _THREADS,
+        "optimizer": type(trainer.optimizer).__name__,
+        "batch": trainer.batch_size,
+        "resumed_at": getattr(trainer, "resumed_at", []),
+        "threads": threads,
+        "loader_workers": trainer.train_loader.num_workers,
+        "processor": f"{get_cpu_info()}, {os.cpu_count()} cores",
         "machine": platform.machine(),
-        "versions": {name: version(name) for name in ("boxvet", "torch", "ultralytics-opencv-headless")},
+        "versions": {name: version(name) for name in ("boxvet", "torch", "ultralytics-opencv-headless", "pycocotools")},
     }
     send(
         weights=str(trainer.best),
@@ -137,3 +114,20 @@ def run(
         predictions=predictions,
         ultralytics_map=ultralytics_map,
     )
+
+
+def _report_epochs(trainer: Any, send: Callable[..., None]) -> None:
+    moments: list[float] = []
+
+    def report(_: Any) -> None:
+        began, trained, validated, ended = (*moments[-3:], time.monotonic())
+        gpu_share = 0.0
+        if trainer.device.type == "cuda":
+            used = torch.cuda.max_memory_reserved(trainer.device) + _GPU_BYTES_AT_REST
+            gpu_share = used / torch.cuda.get_device_properties(trainer.device).total_memory
+        times = (ended - began, trained - began, validated - trained)
+        send(epoch=Epoch(trainer.epoch + 1, float(trainer.fitness), *times, gpu_share))
+
+    for event in ("on_train_epoch_start", "on_train_epoch_end", "on_val_end"):
+        trainer.add_callback(event, lambda _: moments.append(time.monotonic()))
+    trainer.add_callback("on_fit_epoch_end", report)

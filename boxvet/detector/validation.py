@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+from ultralytics.models.rtdetr.val import RTDETRValidator
 from ultralytics.models.yolo.detect import DetectionValidator
 from ultralytics.utils.nms import non_max_suppression
 
@@ -37,8 +38,8 @@ class PatientValidator(DetectionValidator):
         return [{"bboxes": x[:, :4], "conf": x[:, 4], "cls": x[:, 5], "extra": x[:, 6:]} for x in kept]
 
 
-class RecordingValidator(PatientValidator):
-    """Keeps each image's boxes as rows for `Boxes.from_rows`. Needs `save_json`, which calls the hook."""
+class Recording:
+    """Goes before a validator, and keeps each image's boxes as rows. Needs `save_json`, which calls the hook."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -52,3 +53,16 @@ class RecordingValidator(PatientValidator):
         corners = predn["bboxes"].cpu().double().numpy() / [width, height, width, height]
         columns = zip(predn["cls"].tolist(), corners.round(6).tolist(), predn["conf"].tolist(), strict=True)
         self.rows[Path(pbatch["im_file"]).name] = [[int(c), *box, round(score, 6)] for c, box, score in columns]
+
+
+class RecordingValidator(Recording, PatientValidator):
+    pass
+
+
+class RecordingRtDetrValidator(Recording, RTDETRValidator):
+    def pred_to_json(self, predn: dict[str, Any], pbatch: dict[str, Any]) -> None:
+        # Its pictures are stretched to a square, and so are its boxes.
+        super().pred_to_json(predn, pbatch | {"ori_shape": pbatch["imgsz"]})
+
+    def scale_preds(self, predn: dict[str, Any], pbatch: dict[str, Any]) -> dict[str, Any]:
+        return predn | {"bboxes": predn["bboxes"].clip(0, self.args.imgsz)}

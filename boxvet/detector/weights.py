@@ -25,7 +25,8 @@ def starting_point(init: str, model: str, base: Path) -> str | Path:
 
 
 def _pretrained(model: str) -> Path:
-    checkpoint = cache_folder() / "weights" / f"{model}.pt"
+    # The older families' weights for this version of the library have a "u" in their names.
+    checkpoint = cache_folder() / "weights" / f"{model}{'u' * model.startswith(('yolov3', 'yolov5'))}.pt"
     if problem := download("COCO-pretrained weights", _RELEASE_URL, checkpoint):
         raise BoxvetError(
             f"The COCO-pretrained weights could not be had ({problem}). You can:\n"

@@ -8,9 +8,11 @@ import sys
 import tempfile
 import threading
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+from boxvet.detector.process import OutOfMemory
 from boxvet.errors import BoxvetError
 
 
@@ -43,7 +45,8 @@ def main() -> None:
         print(json.dumps(message), file=messages, flush=True)
 
     def end() -> NoReturn:
-        sys.stdout.flush()
+        with suppress(OSError):
+            sys.stdout.flush()
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)
 
@@ -56,10 +59,12 @@ def main() -> None:
     try:
         importlib.import_module(f"boxvet.{sys.argv[1]}").run(send, **request)
     except BoxvetError as error:
-        send(refusal=str(error))
+        send(refusal=str(error), out_of_memory=isinstance(error, OutOfMemory))
     except Exception as error:
-        traceback.print_exc()
-        send(failure=f"{type(error).__name__}: {error}")
+        # The log may be on the disk that has just filled up.
+        with suppress(OSError):
+            traceback.print_exc()
+        send(failure=f"{type(error).__name__}: {error}", out_of_memory="out of memory" in str(error).lower())
     except KeyboardInterrupt:
         send(refusal="Interrupted.")
     end()

@@ -53,9 +53,10 @@ def usable_images(workspace: Workspace, pool: str) -> list[LabelledImage]:
     return [LabelledImage(*row) for row in rows]
 
 
-def mix_position(workspace: Workspace, name: str) -> bytes:
+def mix_position(workspace: Workspace, name: str, shuffle: int = 0) -> bytes:
     """Mixes take a pool's images in the order of this key."""
-    return shuffle_key(name, workspace.config.mix.seed)
+    seed = workspace.config.mix.seed
+    return shuffle_key(name, f"{seed} {shuffle}" if shuffle else seed)
 
 
 def images_for(ratio: float, real_count: int) -> int:

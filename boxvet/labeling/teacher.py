@@ -15,7 +15,7 @@ from boxvet.files import file_digest, write_file
 from boxvet.labeling.classes import DROPPED, match_classes
 from boxvet.labeling.policy.thresholds import LEAST_CONFIDENCE
 from boxvet.labeling.proposals import store_candidates
-from boxvet.labeling.training import compute, resolve_init, score_predictions, train_detector
+from boxvet.labeling.training import Training, compute, resolve_init, score_predictions
 from boxvet.metrics.detection import AveragePrecision
 from boxvet.workspace import LabelledImage, Workspace
 from boxvet.workspace.config import TeacherSettings
@@ -66,7 +66,9 @@ def fit_teacher(
     folder = next(folder for folder in folders if not folder.exists())
     note(f"Training the teacher on {len(images)} images; the log is {folder / 'log.txt'}")
     splits = {"train": images, "val": workspace.real_images("val")}
-    trained = train_detector(workspace, folder, splits, start, settings, seed, "Teacher")
+    training = Training(workspace.classes, splits, start, settings.hyperparameters(), seed, compute(workspace))
+    with progress("Teacher, epochs", settings.epochs) as advance:
+        trained = training.perform(workspace.store.location, folder, lambda _: advance(1))
     origin += f" for {trained.conditions['epochs']} epochs"
     return Teacher(0, trained.weights, origin, settings.imgsz, list(range(len(workspace.classes))), math.nan, math.nan)
 

@@ -28,8 +28,9 @@ from boxvet.pipeline.curation import Curation
 from boxvet.pipeline.generators import scenes
 from boxvet.pipeline.generators.paste import CutAndPaste
 from boxvet.pipeline.init import creating_workspace, fill_workspace, read_dataset
+from boxvet.pipeline.reporting.reporting import Report, report
 from boxvet.pipeline.results import Row
-from boxvet.pipeline.study import train
+from boxvet.pipeline.studies.training import train
 from boxvet.shuffle import shuffle_key
 from boxvet.workspace import Workspace
 from boxvet.workspace.config import Config, MixSettings, TeacherSettings, TrainSettings
@@ -55,6 +56,7 @@ _OWN_DATA = _Size({"train": 150, "val": 50, "test": 200}, imgsz=224, epochs=45, 
 class DemoResult:
     workspace: Workspace
     rows: list[Row]
+    report: Report
 
 
 def demo(
@@ -90,7 +92,8 @@ def demo(
 
     note("4/4 Training on the real images alone, and on the mix.")
     ratio = min(size.ratio, int(100 * len(usable_images(workspace, pool)) / real_count) / 100)
-    return DemoResult(workspace, train(workspace, pools=[pool], ratios=[ratio], epochs=epochs))
+    rows = train(workspace, pools=[pool], ratios=[ratio], epochs=epochs)
+    return DemoResult(workspace, rows, report(workspace))
 
 
 def _open_or_create(folder: Path | str | None, data: Path | None, size: _Size) -> Workspace:

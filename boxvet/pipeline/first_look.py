@@ -68,17 +68,17 @@ def _write_sheet(workspace: Workspace, path: Path, tiles: Sequence[tuple[str, La
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(11)
     for index, (caption, image) in enumerate(tiles):
         left, top = _GAP + index % _COLUMNS * across, _GAP + index // _COLUMNS * down
-        tile = _tile(workspace, image, font)
+        tile = picture_with_boxes(workspace, image)
         sheet.paste(tile, (left, top))
         pen.text((left, top + tile.height + 2), " ".join(caption.split())[:_CAPTION_LENGTH], fill="black", font=font)
     with replacing(path) as temporary:
         sheet.save(temporary, "PNG", compress_level=1)
 
 
-def _tile(workspace: Workspace, image: LabelledImage, font: Any) -> Image.Image:
+def picture_with_boxes(workspace: Workspace, image: LabelledImage) -> Image.Image:
     with Image.open(workspace.store.path(image.name)) as file:
         tile = ImageOps.contain(file, (_TILE, _TILE))
-    pen = ImageDraw.Draw(tile)
+    pen, font = ImageDraw.Draw(tile), ImageFont.load_default(11)
     for rows, is_crowd in ((image.crowds, True), (image.labels, False)):
         for class_id, left, top, right, bottom, _ in boxes_of(rows).to_rows():
             colour = _CROWD_COLOUR if is_crowd else class_colour(int(class_id))

@@ -1,4 +1,4 @@
-"""Training sets of the ratios design: the whole real training split plus a share of one pool."""
+"""Training sets: real images plus a part of one pool."""
 
 import hashlib
 import itertools
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from boxvet.errors import BoxvetError, refuse_all
 from boxvet.files import write_csv, write_file
@@ -28,16 +29,20 @@ from boxvet.workspace import LabelledImage, Workspace
 _STAMP = ".inputs.json"
 
 
+class Blend(NamedTuple):
+    """What a mix is drawn from, and how much."""
+
+    generator: str
+    real: int
+    added: int
+    shuffle: int = 0
+    """Each number is another order of the images. The ratios design takes 0."""
+
+
 @dataclass(frozen=True)
 class Mix:
-    generator: str
-    ratio: float
     real: Sequence[LabelledImage]
     added: Sequence[LabelledImage]
-
-    @property
-    def name(self) -> str:
-        return REAL if self.generator == REAL else f"{self.generator}-{self.ratio:g}"
 
     @property
     def images(self) -> list[LabelledImage]:
@@ -60,31 +65,48 @@ class Mixer:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._real = workspace.real_images("train")
-        self._orders: dict[str, list[LabelledImage]] = {}
+        self._orders: dict[tuple[str, int], list[LabelledImage]] = {}
+        self._mixes: dict[Blend, Mix | None] = {}
 
     def draw(self, generator: str, ratio: float) -> Mix | None:
-        """None if the pool has too few usable images."""
-        count = images_for(ratio, len(self._real))
-        order = self._order(generator)
-        added = list(itertools.islice(itertools.cycle(order) if generator == REPEATED_REAL else order, count))
-        return Mix(generator, ratio, self._real, added) if len(added) == count else None
+        """The whole real training split, and this many images for each. None if the pool has too few."""
+        return self.take(Blend(generator, len(self._real), images_for(ratio, len(self._real))))
 
-    def _order(self, generator: str) -> list[LabelledImage]:
-        if generator not in self._orders:
-            images = self._real if generator == REPEATED_REAL else usable_images(self._workspace, generator)
-            position = partial(mix_position, self._workspace)
-            query = "SELECT id || suffix FROM members JOIN images ON id = image WHERE pool = ? AND state = 'spare'"
-            # A mix must not depend on which images happened to be reviewed, so it ends at the first spare.
-            if spares := [position(name) for (name,) in self._workspace.db.execute(query, [generator])]:
-                end = min(spares)
-                images = [image for image in images if position(image.name) < end]
-            self._orders[generator] = sorted(images, key=lambda image: position(image.name))
-        return self._orders[generator]
+    def take(self, blend: Blend) -> Mix | None:
+        if blend not in self._mixes:
+            order = self._order(blend.generator, blend.shuffle)
+            added = list(
+                itertools.islice(itertools.cycle(order) if blend.generator == REPEATED_REAL else order, blend.added)
+            )
+            # Sorted, so that the whole split is the same mix whichever way it was shuffled.
+            real = sorted(self._order(REAL, blend.shuffle)[: blend.real])
+            self._mixes[blend] = Mix(real, added) if len(added) == blend.added else None
+        return self._mixes[blend]
+
+    def _order(self, generator: str, shuffle: int = 0) -> list[LabelledImage]:
+        if (generator, shuffle) not in self._orders:
+            images = self._order(generator) if shuffle else self._usable(generator)
+            order = sorted(images, key=lambda image: mix_position(self._workspace, image.name, shuffle))
+            self._orders[generator, shuffle] = order
+        return self._orders[generator, shuffle]
+
+    def _usable(self, generator: str) -> list[LabelledImage]:
+        if generator in (REAL, REPEATED_REAL):
+            return self._real
+        images, position = usable_images(self._workspace, generator), partial(mix_position, self._workspace)
+        query = "SELECT id || suffix FROM members JOIN images ON id = image WHERE pool = ? AND state = 'spare'"
+        # A mix must not depend on which images happened to be reviewed, so it ends at the first spare.
+        end = min((position(name) for (name,) in self._workspace.db.execute(query, [generator])), default=None)
+        return images if end is None else [image for image in images if position(image.name) < end]
+
+    def available(self, pool: str) -> int:
+        """If every open image proves usable."""
+        return len(self._order(pool)) + sum(images_left(self._workspace, pool).values())
 
     def shortfall(self, pool: str, ratio: float) -> str | None:
-        """Why the pool cannot reach this ratio, even if every open image proves usable."""
-        left = sum(images_left(self._workspace, pool).values())
-        available, needed = len(self._order(pool)) + left, images_for(ratio, len(self._real))
+        """Why the pool cannot reach this ratio."""
+        left = images_left(self._workspace, pool)
+        available, needed = self.available(pool), images_for(ratio, len(self._real))
         if available >= needed:
             return None
         largest = math.floor(1000 * available / len(self._real)) / 1000
@@ -120,24 +142,25 @@ def mix(workspace: Workspace, *, pools: Sequence[str] = (), ratios: Sequence[flo
     held_out = {split: workspace.real_images(split) for split in ("val", "test")}
     folders = []
     with workspace.lock("mixes"):
-        for drawn in filter(None, (mixer.draw(pool, ratio) for pool in pools for ratio in ratios)):
-            folder = workspace.root / "mixes" / drawn.name
+        for pool, ratio in itertools.product(pools, ratios):
+            drawn, folder = mixer.draw(pool, ratio), workspace.root / "mixes" / f"{pool}-{ratio:g}"
+            assert drawn, "its size was checked"
             (folder / _STAMP).unlink(missing_ok=True)
-            write_dataset(workspace, folder, {"train": drawn.images, **held_out})
-            _write_manifest(workspace, folder, drawn)
-            write_file(folder / _STAMP, json.dumps([drawn.generator, drawn.ratio, drawn.digest]))
+            write_dataset(folder, workspace.classes, {"train": drawn.images, **held_out}, workspace.store.location)
+            _write_manifest(workspace, folder, pool, drawn)
+            write_file(folder / _STAMP, json.dumps([pool, ratio, drawn.digest]))
             folders.append(folder)
     return folders
 
 
-def _write_manifest(workspace: Workspace, folder: Path, drawn: Mix) -> None:
+def _write_manifest(workspace: Workspace, folder: Path, pool: str, drawn: Mix) -> None:
     query = "SELECT image, source, state FROM members WHERE pool = ?"
-    members = {image: rest for image, *rest in workspace.db.execute(query, [drawn.generator])}
+    members = {image: rest for image, *rest in workspace.db.execute(query, [pool])}
     rows = [(image.name, *members[image.id]) for image in drawn.added]
     write_csv(folder / "manifest.csv", ("file", "source", "state"), rows)
 
 
-def is_current(mixer: Mixer, generator: str, ratio: float, digest: str) -> bool:
+def _is_current(mixer: Mixer, generator: str, ratio: float, digest: str) -> bool:
     drawn = mixer.draw(generator, ratio)
     return drawn is not None and drawn.digest == digest
 
@@ -146,4 +169,4 @@ def outdated_mixes(workspace: Workspace) -> list[str]:
     """The folders in `mixes/` whose images or labels have changed since they were written."""
     mixer = Mixer(workspace)
     stamps = sorted((workspace.root / "mixes").glob(f"*/{_STAMP}"))
-    return [stamp.parent.name for stamp in stamps if not is_current(mixer, *json.loads(stamp.read_text()))]
+    return [stamp.parent.name for stamp in stamps if not _is_current(mixer, *json.loads(stamp.read_text()))]

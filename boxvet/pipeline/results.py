@@ -1,13 +1,14 @@
-"""The results table: one row for each run."""
+"""The results table: one row for each run of each design."""
 
 import hashlib
 import json
 import sqlite3
+from collections.abc import Collection
 from typing import Any
 
 from boxvet.files import write_csv
 from boxvet.metrics.catalogue import COLUMNS
-from boxvet.pipeline.mixes import Mixer, is_current
+from boxvet.pipeline.mixes import Blend, Mixer
 from boxvet.workspace import Workspace
 
 RESULTS_FILE = "results.csv"
@@ -21,29 +22,41 @@ def results(workspace: Workspace, *, outdated: bool = False) -> list[Row]:
     return _split_results(workspace)[outdated]
 
 
-def _split_results(workspace: Workspace) -> tuple[list[Row], list[Row]]:
+def rows_of_cells(workspace: Workspace, numbers: Collection[int]) -> list[Row]:
+    """Those that are current."""
+    return _split_results(workspace, numbers)[0]
+
+
+def _split_results(workspace: Workspace, numbers: Collection[int] | None = None) -> tuple[list[Row], list[Row]]:
     tables: tuple[list[Row], list[Row]] = ([], [])
-    runs = workspace.db.execute("""SELECT runs.*, scores.scores AS metrics FROM runs LEFT JOIN scores USING (mix)
-        ORDER BY init, ratio > 0, generator, ratio, seed, finished_at""")
+    cells = workspace.db.execute(
+        """SELECT cells.*, runs.*, scores.scores AS metrics
+        FROM cells JOIN runs ON id = run LEFT JOIN scores USING (mix)
+        ORDER BY design, init, generator != 'real', generator, real_share, strategy, n_real + n_synthetic, ratio,
+            seed, finished_at"""
+    )
     mixer = Mixer(workspace)
-    for run in runs.fetchall():
-        tables[not is_current(mixer, run["generator"], run["ratio"], run["mix"])].append(_row(workspace, run))
+    for cell in cells.fetchall():
+        if numbers is None or cell["number"] in numbers:
+            mixes = [(mixer.take(Blend(*blend)), digest) for *blend, digest in json.loads(cell["stages"])]
+            tables[not all(mix and mix.digest == digest for mix, digest in mixes)].append(_row(workspace, cell))
     return tables
 
 
-def _row(workspace: Workspace, run: sqlite3.Row) -> Row:
-    scores, metrics = json.loads(run["scores"]), json.loads(run["metrics"] or "{}")
+def _row(workspace: Workspace, cell: sqlite3.Row) -> Row:
+    scores, metrics = json.loads(cell["scores"]), json.loads(cell["metrics"] or "{}")
     return {
         "dataset": workspace.dataset_name,
-        **{column: run[column] for column in ("init", "generator", "ratio", "n_real", "n_synthetic", "seed")},
+        **{column: cell[column] for column in ("init", "generator", "ratio", "n_real", "n_synthetic", "seed")},
         **{column: scores[column] for column in ("map", "map50", "val_map")},
         **{f"ap50_{name}": value for name, value in zip(workspace.classes, scores["ap50"], strict=True)},
-        "design": run["design"],
+        "design": cell["design"],
         "ultralytics_map": scores["ultralytics_map"],
-        "epochs": json.loads(run["conditions"])["epochs"],
-        "recipe": "r" + hashlib.sha256(run["recipe"].encode()).hexdigest()[:6],
-        "run": f"runs/{run['id']}",
-        **{column: run[column] for column in ("n_certified", "max_error")},
+        "epochs": json.loads(cell["conditions"])["epochs"],
+        "recipe": "r" + hashlib.sha256(cell["recipe"].encode()).hexdigest()[:6],
+        "run": f"runs/{cell['id']}",
+        **{column: scores.get(column) for column in ("map_small", "map_medium", "map_large")},
+        **{column: cell[column] for column in ("strategy", "real_share", "n_certified", "max_error")},
         **{name: value for name, value in metrics.items() if name == "encoders" or name.removesuffix("_sd") in COLUMNS},
     }
 

@@ -43,7 +43,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "pools": pools,
         "runs": {
             "current": len(current),
-            "outdated": workspace.db.execute("SELECT count(*) FROM runs").fetchone()[0] - len(current),
+            "outdated": workspace.db.execute("SELECT count(*) FROM cells").fetchone()[0] - len(current),
         },
         "outdated_mixes": outdated_mixes(workspace),
         "next": _next_command(workspace, teacher is not None, pools, current),
@@ -62,6 +62,8 @@ def _next_command(workspace: Workspace, has_teacher: bool, pools: dict[str, Any]
     if not all(pool["finished"] for pool in pools.values()):
         return "boxvet pull-reviewed"
     trained = {(row["generator"], row["ratio"]) for row in current}
-    once_trained = {tuple(row) for row in workspace.db.execute("SELECT generator, ratio FROM runs")}
+    once_trained = {
+        tuple(row) for row in workspace.db.execute("SELECT generator, ratio FROM cells WHERE design = 'ratios'")
+    }
     untrained = set(pools) - {generator for generator, _ in trained}
     return "boxvet train" if untrained or once_trained - trained else None

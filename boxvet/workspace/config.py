@@ -29,7 +29,7 @@ class Section(BaseModel):
 
 
 class Recipe(Section):
-    model: str = Field(default="yolo11n", pattern=r"^yolo[\w-]+$")
+    model: str = Field(default="yolo11n", pattern=r"^(yolo|rtdetr)[\w-]+$")
     """The Ultralytics architecture."""
     epochs: int = Field(default=600, ge=1)
     """The most epochs to train."""
@@ -153,6 +153,21 @@ class TrainSettings(Recipe):
     """Each mix is trained once for each seed."""
     control: bool = False
     """Also train on repeated real images at each ratio, to tell more data from more steps."""
+    jobs: Annotated[int, Field(ge=1, le=256)] | None = Field(default=None, examples=[2])
+    """Runs at once on each GPU, or on the CPU. Unset, as many as fit."""
+
+
+class DesignSettings(Section):
+    """`boxvet train --design savings` and `--design strategies`."""
+
+    repeats: int = Field(default=5, ge=1, le=100)
+    """How many seeds, counted from 0."""
+    real_shares: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field(default=(0, 0.05, 0.1, 0.2, 0.5), min_length=1)
+    """For savings: real images as a share of the total. Real images alone are always trained too."""
+    sizes: int = Field(default=10, ge=1, le=100)
+    """For savings: the most totals for each share."""
+    size_step: float = Field(default=1.5, ge=1.05, le=10)
+    """For savings: the factor between two totals."""
 
 
 class Config(Section):
@@ -168,6 +183,7 @@ class Config(Section):
     mix: MixSettings = MixSettings()
     score: ScoreSettings = ScoreSettings()
     train: TrainSettings = TrainSettings()
+    designs: DesignSettings = DesignSettings()
 
 
 def read_config(path: Path) -> Config:

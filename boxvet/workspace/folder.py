@@ -5,7 +5,7 @@ import os
 import shutil
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -121,14 +121,22 @@ class Workspace:
     @contextmanager
     def lock(self, subject: str) -> Iterator[None]:
         """Keeps other commands off `subject`. The system frees it when its holder is killed."""
+        with self.try_lock(subject, seconds=10) as held:
+            if held:
+                yield
+                return
+        note(f"Waiting for another boxvet command that is working on {subject}.")
+        with self.try_lock(subject, seconds=-1):
+            yield
+
+    @contextmanager
+    def try_lock(self, subject: str, seconds: float = 0) -> Iterator[bool]:
+        """Yields whether the lock came in time."""
         (self.root / ".locks").mkdir(exist_ok=True)
         lock = FileLock(self.root / ".locks" / subject)
+        with suppress(Timeout):
+            lock.acquire(timeout=seconds)
         try:
-            lock.acquire(timeout=10)
-        except Timeout:
-            note(f"Waiting for another boxvet command that is working on {subject}.")
-            lock.acquire()
-        try:
-            yield
+            yield lock.is_locked
         finally:
             lock.release()

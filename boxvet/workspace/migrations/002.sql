@@ -78,8 +78,36 @@ CREATE TABLE sample_entries (
     PRIMARY KEY (pool, position)
 );
 
-ALTER TABLE runs ADD COLUMN n_certified INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE runs ADD COLUMN max_error REAL;
+-- The rows of the results. Designs share a run where its inputs are the same.
+CREATE TABLE cells (
+    number INTEGER PRIMARY KEY,
+    run TEXT NOT NULL REFERENCES runs,
+    design TEXT NOT NULL,
+    init TEXT NOT NULL,
+    generator TEXT NOT NULL,
+    ratio REAL,  -- NULL with no real image
+    strategy TEXT NOT NULL,
+    real_share REAL,
+    n_real INTEGER NOT NULL,
+    n_synthetic INTEGER NOT NULL,
+    stages TEXT NOT NULL,  -- JSON: for each, the pool, real and added counts, shuffle, and the hash of that mix
+    n_certified INTEGER NOT NULL,
+    max_error REAL
+);
+CREATE UNIQUE INDEX cells_by_run
+ON cells (run, design, init, generator, coalesce(ratio, -1), strategy, coalesce(real_share, -1));
+INSERT INTO cells
+SELECT NULL, id, design, init, generator, ratio, '', NULL, n_real, n_synthetic,
+    json_array(json_array(generator, n_real, max(ratio > 0, CAST(round(ratio * n_real, 6) + 0.5 AS INTEGER)), 0, mix)),
+    0, NULL
+FROM runs;
+ALTER TABLE runs DROP COLUMN design;
+ALTER TABLE runs DROP COLUMN init;
+ALTER TABLE runs DROP COLUMN generator;
+ALTER TABLE runs DROP COLUMN ratio;
+ALTER TABLE runs DROP COLUMN n_real;
+ALTER TABLE runs DROP COLUMN n_synthetic;
+ALTER TABLE runs ADD COLUMN after TEXT NOT NULL DEFAULT '';  -- the hashes of the mixes that its start was trained on
 
 -- The last dataset scores of each mix, by the hash that its runs have.
 CREATE TABLE scores (mix TEXT PRIMARY KEY, scores TEXT NOT NULL);

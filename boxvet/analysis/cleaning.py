@@ -1,0 +1,140 @@
+"""Keeps the rows of a results table that can be compared, and says what it left out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boxvet.analysis.reading import NUMBERS, SCORES, TEXTS, typed
+from boxvet.errors import BoxvetError
+from boxvet.metrics.catalogue import COLUMNS
+
+REAL, CONTROL = "real", "repeated-real"
+PANEL = ["dataset", "init"]
+"""Each analysis is done separately for each of these."""
+
+_DEFAULTS = {"dataset": "results", "init": "unnamed", "design": "ratios", "strategy": "", "recipe": "", "encoders": ""}
+_DESIGNS = ("ratios", "savings", "strategies")
+_MOST_RUNS, _MOST_PANELS, _MOST_GENERATORS, _MOST_METRICS = 200_000, 60, 100, 300
+
+
+def groups(table: pd.DataFrame, columns: list[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """Each group, with its values of the columns."""
+    for _, group in table.groupby(columns, dropna=False):
+        yield {name: group[name].iloc[0] for name in columns}, group
+
+
+def metric_columns(runs: pd.DataFrame) -> list[str]:
+    others = (*TEXTS, *NUMBERS)
+    names = (name for name in runs if name not in others)
+    return [name for name in names if not name.startswith("ap50_") and not name.endswith("_sd")]
+
+
+def clean(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The runs, with every standard column, and the notes."""
+    if pd.api.types.is_integer_dtype(table.index):
+        table = table.set_axis([f"row {number}" for number in table.index])
+    runs, notes = typed(table), []
+    for name, default in _DEFAULTS.items():
+        runs[name] = runs[name].replace("", default) if name in runs else default
+    for name in ("n_real", "n_synthetic", "ratio", "real_share", "seed", "map", "map50", "val_map"):
+        runs[name] = runs.get(name, np.nan)
+    runs["design"], runs["seed"] = runs["design"].str.casefold(), runs["seed"].fillna(0)
+    _check_limits(runs)
+    for name in ("dataset", "init", "generator"):
+        runs[name] = _one_spelling(runs[name], name, notes)
+    _to_shares(runs, notes)
+
+    def leave_out(rows: "pd.Series[bool]", why: str) -> pd.DataFrame:
+        if rows.any():
+            lines = ", ".join(map(str, runs.index[rows][:8])) + ", ..." * bool(rows.sum() > 8)
+            notes.append(f"Left out {rows.sum()} rows ({lines}): {why}.")
+        return runs[~rows]
+
+    runs = leave_out(~runs["design"].isin(_DESIGNS), f"the design is none of {', '.join(_DESIGNS)}")
+    runs = leave_out(runs["generator"] == "", "no generator is named")
+    is_savings = runs["design"] == "savings"
+    runs = leave_out(runs["map50"].where(is_savings, runs["map"]).isna(), "no score (map, or map50 for savings)")
+    runs = leave_out((runs["design"] == "ratios") & runs["ratio"].isna(), "no ratio")
+    unsized = runs[["n_real", "n_synthetic"]].isna().any(axis=1)
+    runs = leave_out((runs["design"] == "savings") & unsized, "savings need n_real and n_synthetic")
+    runs = leave_out(
+        _other_recipes(runs), "they have another recipe than most runs of their dataset and initialisation"
+    )
+    runs = leave_out(runs.drop(columns="run", errors="ignore").duplicated(), "each repeats an earlier row")
+    sizes = runs[["n_real", "n_synthetic"]].where(runs["design"] == "savings")
+    identity = pd.concat(
+        [runs[[*PANEL, "design", "generator", "ratio", "strategy", "real_share", "seed"]], sizes], axis=1
+    )
+    runs = leave_out(identity.duplicated(keep=False), "the same run and seed appear twice with different values")
+    return _one_encoder(runs.copy(), notes).reset_index(drop=True), notes
+
+
+def _check_limits(runs: pd.DataFrame) -> None:
+    for count, most, what in (
+        (len(runs), _MOST_RUNS, "rows"),
+        (len(runs[PANEL].drop_duplicates()), _MOST_PANELS, "pairs of dataset and initialisation"),
+        (runs["generator"].nunique(), _MOST_GENERATORS, "generators"),
+        (len(metric_columns(runs)), _MOST_METRICS, "metrics"),
+    ):
+        if count > most:
+            raise BoxvetError(f"The table has {count} {what}, and the limit is {most}. Report on it in parts.")
+
+
+def _one_spelling(names: "pd.Series[str]", column: str, notes: list[str]) -> "pd.Series[str]":
+    """Names that differ only in case are one."""
+    usual = {name.casefold(): name for name in [*names.value_counts().index[::-1], REAL, CONTROL]}
+    spelt = names.str.casefold().map(usual)
+    if changed := sorted(set(names[names != spelt])):
+        notes.append(f"Read the {column} {', '.join(changed)} as {', '.join(usual[n.casefold()] for n in changed)}.")
+    return spelt
+
+
+def _to_shares(runs: pd.DataFrame, notes: list[str]) -> None:
+    """Scores and ratios that were given in percent."""
+    scores = [name for name in runs if name in SCORES or name.startswith("ap50_")]
+    for name in scores:
+        if (wild := (runs[name] < 0) | (runs[name] > 100)).any():
+            raise BoxvetError(f"{wild.idxmax()}: {name} is {runs[name][wild].iloc[0]:g}, which is no mAP.")
+    if in_percent := [name for name in scores if (runs[name] > 1).any()]:
+        for name in {"map", "map50", "val_map"}.intersection(in_percent):
+            if (small := runs[name].between(0, 1, inclusive="right")).any():
+                raise BoxvetError(
+                    f"{name} is above 1 at {(runs[name] > 1).idxmax()} and at most 1 at {small.idxmax()}, so it "
+                    "mixes percent and shares. Write every score as a share from 0 to 1."
+                )
+        # A class that is never found looks the same either way.
+        in_percent += [name for name in scores if name.startswith("ap50_") and {"map", "map50"} & set(in_percent)]
+        runs[list(set(in_percent))] /= 100
+        notes.append("Scores were given in percent, and are shown as shares.")
+    counted = runs["n_synthetic"] / runs["n_real"].where(runs["n_real"] > 0)
+    if (runs["ratio"] / counted.where(counted > 0)).median() > 50:
+        runs["ratio"] /= 100
+        notes.append("Ratios were given in percent, and are shown as shares.")
+    if (runs["real_share"] > 1).any():
+        runs["real_share"] /= 100
+    if (runs["ratio"] < 0).any():
+        raise BoxvetError(f"{(runs['ratio'] < 0).idxmax()}: the ratio is negative.")
+    runs["ratio"] = runs["ratio"].fillna(counted.round(2)).mask(runs["generator"] == REAL, 0.0).round(6)
+
+
+def _other_recipes(runs: pd.DataFrame) -> "pd.Series[bool]":
+    """Of equally common recipes, the later stays."""
+    usual = runs.groupby([*PANEL, "design"])["recipe"].transform(lambda recipes: recipes[::-1].value_counts().idxmax())
+    return runs["recipe"] != usual
+
+
+def _one_encoder(runs: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    embedded = [name for name in runs if name in COLUMNS and COLUMNS[name].per_encoder]
+    for key, own in groups(runs[runs["encoders"] != ""], ["dataset"]):
+        if own["encoders"].nunique() > 1:
+            runs.loc[runs["dataset"] == key["dataset"], embedded] = np.nan
+            notes.append(f"{key['dataset']} was scored with different encoders, so its embedding metrics are left out.")
+    return runs
+
+
+def points_of(runs: pd.DataFrame) -> pd.DataFrame:
+    """One for each generator and ratio: the mean over seeds. Baselines and controls are no points."""
+    mixes = runs[(runs["design"] == "ratios") & ~runs["generator"].isin([REAL, CONTROL]) & (runs["ratio"] > 0)]
+    return mixes.groupby([*PANEL, "generator", "ratio"])[["map", *metric_columns(runs)]].mean().reset_index()

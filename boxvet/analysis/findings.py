@@ -1,0 +1,88 @@
+"""Every analysis that a results table allows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from boxvet.analysis import correlations, gains, savings, screening
+from boxvet.analysis.cleaning import PANEL, REAL, clean, groups, metric_columns, points_of
+from boxvet.analysis.verdict import LEVEL, Verdict, verdict
+from boxvet.metrics.catalogue import COLUMNS
+
+
+@dataclass(frozen=True)
+class Findings:
+    runs: pd.DataFrame
+    """The rows that were analysed."""
+    tables: dict[str, pd.DataFrame]
+    """By the name of their CSV file. One is empty if its analysis was left out."""
+    verdicts: list[Verdict]
+    notes: list[str]
+    """What was left out, and why."""
+
+
+def analyse(
+    table: pd.DataFrame,
+    resampled: gains.Resampled | None = None,
+    minutes_per_image: Mapping[tuple[str, str], float] | None = None,
+) -> Findings:
+    """The last two come from a workspace: resamples of each run's test mAP, and each pool's cost of review."""
+    runs, notes = clean(table)
+    points = points_of(runs)
+    level = LEVEL / 2 / max(1, len(points[PANEL].drop_duplicates()))
+    gain_table, correlation_table = gains.gains(runs, resampled or {}), correlations.correlations(points)
+    tables = {
+        "best": gains.best(runs, gain_table, level),
+        "gains": gain_table,
+        "gain-per-hour": gains.per_hour(gain_table, minutes_per_image or {}),
+        "correlations": correlation_table,
+        "permutations": correlations.permutations(points),
+        "robustness": correlations.robustness(points) if len(correlation_table) else pd.DataFrame(),
+        "screening": screening.screening(points, correlation_table),
+        "composite": screening.composite(points),
+        "savings": savings.savings(runs),
+        "strategies": gains.strategies(runs),
+    }
+    verdicts = [
+        verdict(panel, own, {name: rows_of(found, panel) for name, found in tables.items()}, level)
+        for panel, own in groups(runs, PANEL)
+    ]
+    return Findings(runs, tables, verdicts, notes + _left_out(runs, points, tables))
+
+
+def rows_of(table: pd.DataFrame, panel: Mapping[str, str]) -> pd.DataFrame:
+    return table[(table["dataset"] == panel["dataset"]) & (table["init"] == panel["init"])] if len(table) else table
+
+
+def _left_out(runs: pd.DataFrame, points: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    notes, metrics = [], [metric for metric in metric_columns(runs) if points[metric].notna().any()]
+    for panel, own in groups(points, PANEL):
+        name = f"{panel['dataset']}, {panel['init']}"
+        if not (rows_of(runs[runs["design"] == "ratios"], panel)["generator"] == REAL).any():
+            notes.append(f"{name}: no gains, as there is no baseline (the generator `real`).")
+        if missing := own["generator"].nunique() * own["ratio"].nunique() - len(own):
+            notes.append(
+                f"{name}: {missing} mixes of the grid are missing. The permutation test and the composite use only the "
+                "ratios that the most generators share."
+            )
+        if constant := [metric for metric in metrics if own[metric].nunique() == 1 and len(own) > 1]:
+            notes.append(f"{name}: constant, and so uncorrelated with anything: {', '.join(constant)}.")
+        if gaps := [metric for metric in metrics if own[metric].isna().any()]:
+            notes.append(f"{name}: blank for some mixes, which are left out for that metric: {', '.join(gaps)}.")
+    if unknown := [metric for metric in metrics if metric not in COLUMNS]:
+        notes.append(f"Taken as metrics of unknown direction, and so not screened: {', '.join(unknown)}.")
+    if len(points) and runs["val_map"].isna().all():
+        notes.append("There is no val_map, so the best mix is picked on the test score, which flatters it.")
+    if len(tables["gains"]) and tables["gains"]["image_low"].isna().all():
+        notes.append("No intervals over test images: they need a workspace with its runs' kept predictions.")
+    reasons = {
+        "gain-per-hour": "a workspace with timed reviews and their runs",
+        "correlations": "metric columns for the mixes, which `boxvet score` adds",
+        "permutations": "metrics that vary between at least 3 generators",
+        "screening": "metrics for 2 generators at the ratio 0.25, 0.5 or 1",
+        "composite": "metrics for 4 generators, or for 2 datasets",
+        "savings": "runs of `--design savings` at two sizes, with map50 and a real-only run",
+        "strategies": "runs of `--design strategies`, with the column strategy",
+    }
+    return notes + [f"No {name} table: it needs {needs}." for name, needs in reasons.items() if not len(tables[name])]

@@ -1,0 +1,1 @@
+"""Findings as one HTML page, with its figures and tables beside it."""

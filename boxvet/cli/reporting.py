@@ -1,0 +1,45 @@
+"""report."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import boxvet
+from boxvet.cli.options import Command, open_workspace
+
+if TYPE_CHECKING:
+    from boxvet.pipeline.reporting.reporting import Report
+
+
+@click.command(cls=Command)
+@click.argument("workspaces", nargs=-1, type=click.Path(path_type=Path, file_okay=False))
+@click.option("--results", multiple=True, type=click.Path(path_type=Path), metavar="CSV", help="Analyse this table.")
+@click.option("--out", type=click.Path(path_type=Path, file_okay=False), metavar="DIR", help="Default: report/.")
+def report(workspaces: tuple[Path, ...], results: tuple[Path, ...], out: Path | None) -> None:
+    """Say whether synthetic data helped, and write report.html.
+
+    It takes this workspace, several WORKSPACES side by side, or any results table.
+
+    Example: boxvet report signs plants --out both
+    """
+    opened = [boxvet.Workspace(folder) for folder in workspaces] or ([] if results else [open_workspace()])
+    print_report(boxvet.report(*opened, results=results, out=out))
+
+
+def print_report(made: "Report", notes: bool = True) -> None:
+    for verdict in made.findings.verdicts:
+        click.echo(f"{verdict.dataset}, from {verdict.init}:")
+        click.echo(
+            textwrap.fill(
+                " ".join(verdict.sentences), 110, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+            )
+        )
+        if verdict.next_step:
+            click.echo(f"  Next: {verdict.next_step}")
+    if not made.findings.verdicts:
+        click.echo("Too few runs to tell: there are none. Next: boxvet train")
+    for note in made.findings.notes if notes else ():
+        click.echo(f"Note: {note}", err=True)
+    click.echo(f"The report is {made.page}")

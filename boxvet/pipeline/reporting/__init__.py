@@ -1,0 +1,1 @@
+"""`boxvet report`: gathers what workspaces know, and hands it to the analysis."""

@@ -1,0 +1,91 @@
+"""The report of workspaces, of results tables, or of both."""
+
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from boxvet.analysis import Findings, analyse, read_results
+from boxvet.analysis.report.page import write_report
+from boxvet.boxes import Boxes, Floats
+from boxvet.console import progress
+from boxvet.errors import BoxvetError
+from boxvet.files import printable, write_file
+from boxvet.formats.yolo_labels import boxes_of
+from boxvet.metrics.resampling import resampled_map
+from boxvet.pipeline.reporting.background import background_of
+from boxvet.pipeline.results import write_results
+from boxvet.workspace import Workspace
+
+_RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Report:
+    page: Path
+    findings: Findings
+
+
+def report(
+    *workspaces: Workspace, results: Sequence[Path | str] | Path | str = (), out: Path | str | None = None
+) -> Report:
+    """Analyse the runs, and write report.html with its figures and tables.
+
+    `out` is by default the folder `report` in the one workspace, or else in the current folder.
+    """
+    files = [Path(one).expanduser() for one in ([results] if isinstance(results, str | Path) else results)]
+    if not workspaces and not files:
+        raise BoxvetError("Name a workspace or a results table to report on.")
+    folder = Path(out).expanduser() if out else (workspaces[0].root if len(workspaces) == 1 else Path.cwd()) / "report"
+    tables, backgrounds, minutes = [], [], {}
+    resampled: dict[tuple[str, str], Floats] = {}
+    for file in files:
+        table = read_results(file)
+        table = table if "dataset" in table else table.assign(dataset=printable(file.stem))
+        tables.append(table.set_axis([f"{file.name} {line}" for line in table.index]))
+    names = [workspace.dataset_name for workspace in workspaces]
+    for number, (workspace, name) in enumerate(zip(workspaces, names, strict=True), start=1):
+        dataset = name if names.count(name) == 1 else f"{name} ({number}: {printable(workspace.root.name)})"
+        rows = write_results(workspace)
+        lines = [f"results.csv line {line}" for line in range(2, len(rows) + 2)]
+        tables.append(
+            pd.DataFrame(rows, index=lines, columns=None if rows else ["generator", "map"]).assign(dataset=dataset)
+        )
+        backgrounds.append(background_of(workspace, dataset, rows))
+        for pool, state in backgrounds[-1].status["pools"].items():
+            minutes[dataset, pool] = state["minutes_per_usable_image"]
+        runs = sorted({row["run"] for row in rows if row["design"] == "ratios"})
+        resampled |= {(dataset, run): values for run, values in _resample(workspace, runs).items()}
+
+    findings = analyse(pd.concat(tables), resampled, minutes)
+    if files and findings.runs.empty:
+        raise BoxvetError("\n  ".join(["No run is left to analyse.", *findings.notes[:5]]))
+    if clash := {file.resolve() for file in files} & {(folder / f"{name}.csv").resolve() for name in findings.tables}:
+        raise BoxvetError(f"The report would overwrite {min(clash)}. Name another folder with --out.")
+    return Report(write_report(findings, backgrounds, folder), findings)
+
+
+def _resample(workspace: Workspace, runs: list[str]) -> dict[str, Floats]:
+    """Each run's mAP on the same resamples of the test images. It is kept beside the run's predictions."""
+    images, found = workspace.real_images("test"), {}
+    truth, crowds = [boxes_of(image.labels) for image in images], [boxes_of(image.crowds) for image in images]
+    # The old generator, whose numbers NumPy never changes, so that what was kept still pairs with what is new.
+    counts = np.random.RandomState(0).multinomial(len(images), np.full(len(images), 1 / len(images)), _RESAMPLES)
+    with progress("Resampling the test images", len(runs)) as advance:
+        for run in runs:
+            kept, predictions = (workspace.root / run / name for name in ("resampled-map.npy", "test-predictions.json"))
+            if not kept.exists() and predictions.exists():
+                rows = json.loads(predictions.read_text())
+                predicted = [Boxes.from_rows(rows.get(image.name, ())) for image in images]
+                np.save(
+                    content := io.BytesIO(), resampled_map(truth, predicted, len(workspace.classes), crowds, counts)
+                )
+                write_file(kept, content.getvalue())
+            if kept.exists():
+                found[run] = np.load(kept)
+            advance(1)
+    return found

@@ -1,0 +1,76 @@
+"""How a study is going: a live table at a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from boxvet.console import duration, note
+from boxvet.detector import Epoch
+
+_SECONDS_BETWEEN_LOG_LINES = 60
+
+
+@dataclass
+class _Line:
+    title: str
+    place: str
+    images: int
+    epoch: Epoch | None = None
+
+
+class Board:
+    """Times are for all epochs, so a run that stops early beats them."""
+
+    def __init__(self, epochs: int) -> None:
+        self._epochs, self._logged_at = epochs, time.monotonic()
+        self._lines: dict[str, _Line] = {}
+        self._seconds_per_image: float | None = None
+        self._live = Live(console=Console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False)
+
+    def __enter__(self) -> "Board":
+        if sys.stderr.isatty():
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live.is_started:
+            self._live.stop()
+
+    def begin(self, name: str, title: str, place: str, images: int) -> None:
+        self._lines[name] = _Line(title, place, images)
+
+    def advance(self, name: str, epoch: Epoch) -> None:
+        self._lines[name].epoch = epoch
+        self._seconds_per_image = epoch.seconds / self._lines[name].images
+
+    def end(self, name: str) -> None:
+        del self._lines[name]
+
+    def _seconds_left(self, line: _Line) -> float:
+        if line.epoch:
+            return line.epoch.seconds * (self._epochs - line.epoch.number)
+        return self._epochs * line.images * (self._seconds_per_image or 0)
+
+    def show(self, done: int, failed: int, waiting_images: list[int]) -> None:
+        """`waiting_images` has the size of each run that has not begun."""
+        total = done + failed + len(self._lines) + len(waiting_images)
+        summary = f"{done} of {total} runs done" + f", {failed} failed" * bool(failed)
+        if self._seconds_per_image and self._lines:
+            running = [self._seconds_left(line) for line in self._lines.values()]
+            waiting = self._epochs * self._seconds_per_image * sum(waiting_images)
+            summary += f"; up to about {duration(max(*running, (sum(running) + waiting) / len(running)))} left"
+        epochs = [f"{line.epoch.number if line.epoch else 0} of {self._epochs}" for line in self._lines.values()]
+        if self._live.is_started:
+            table = Table("run", "on", "epoch", "val mAP", "left", box=None, caption=summary, caption_justify="left")
+            for line, count in zip(self._lines.values(), epochs, strict=True):
+                state = (f"{line.epoch.val_map:.3f}", duration(self._seconds_left(line))) if line.epoch else ()
+                table.add_row(Text(line.title), line.place, count, *state)
+            self._live.update(table, refresh=True)
+        elif self._lines and time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LOG_LINES:
+            note(f"{summary}. Epochs of those running: {', '.join(epochs)}.")
+            self._logged_at = time.monotonic()

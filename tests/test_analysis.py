@@ -270,3 +270,39 @@ def test_a_resample_scores_as_pycocotools_does_on_those_images(random):
     for taken, found in zip(counts, resampled_map(truth, predicted, 3, crowds, counts), strict=True):
         sides = [[side[index] for index in np.repeat(range(12), taken)] for side in (truth, predicted, crowds)]
         assert found == pytest.approx(average_precision(sides[0], sides[1], 3, sides[2]).map, nan_ok=True)
+
+
+def test_tables_that_other_people_make(random):
+    runs = grid(random, EFFECTS).assign(kd_inception=lambda table: -following(table, EFFECTS))
+    expected = analyse(runs)
+    baselines = [runs[:3].assign(generator=name, kd_dinov2=number) for number, name in enumerate(("g0", "g1"))]
+    theirs = pd.concat([*baselines, runs[3:]]).drop(columns=["design", "seed", "n_real", "n_synthetic"])
+    found = analyse(
+        theirs.assign(ratio=100 * theirs["ratio"], recall=theirs["map"], **{"mAP@0.5": theirs["map50"], "by": "me"})
+    )
+    assert found.verdicts == expected.verdicts and expected.verdicts[0].metrics == ["kd_inception"]
+    assert "recall, mAP@0.5, by" in " ".join(found.notes)
+
+    savings = power_laws(random, LAWS)
+    assert analyse(savings.drop(columns=["design", "map"])).verdicts == analyse(savings).verdicts
+    assert analyse(savings.query("n_real < 900")).tables["savings"].empty
+
+
+def test_holes_in_the_grid_cost_only_their_part(random):
+    runs = grid(random, [*EFFECTS, 0]).assign(kd_inception=lambda table: -following(table, [*EFFECTS, 0]))
+    runs = runs.query("generator != 'g6' or ratio == 1").copy()
+    runs.loc[(runs["generator"] == "g2") & (runs["ratio"] == 0.5), [*METRICS, "kd_inception"]] = math.nan
+    found = analyse(runs)
+    assert found.verdicts[0].metrics == ["kd_inception"]
+    assert list(found.tables["permutations"].iloc[0][["generators", "ratios"]]) == [6, 6]
+    assert (
+        "Too few runs to tell whether a metric"
+        in analyse(runs.query("ratio in (0, 1) and generator < 'g5'")).verdicts[0].sentences[-1]
+    )
+
+
+def test_repeating_the_best_mix_settles_the_verdict_though_another_then_leads(random):
+    runs = grid(random, EFFECTS).query("seed == 0 or generator == 'real' or (generator == 'g5' and ratio == 1)").copy()
+    runs.loc[(runs["generator"] == "g5") & (runs["ratio"] == 0.5), "val_map"] = 0.6
+    (verdict,) = analyse(runs).verdicts
+    assert verdict.gain == "gain" and "several seeds, g5 at ratio 1," in verdict.sentences[1]

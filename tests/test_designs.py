@@ -57,4 +57,5 @@ def test_pretraining_comes_before_fine_tuning():
     ("share", "cores", "gpus", "runs"), [(0.07, 64, 1, 10), (0.07, 16, 2, 2), (0.5, 64, 1, 1), (0.9, 2, 1, 1)]
 )
 def test_runs_on_a_gpu_are_bounded_by_its_memory_and_by_the_cores(share, cores, gpus, runs):
-    assert runs_that_fit_gpu(share, cores, gpus) == runs
+    assert runs_that_fit_gpu(share, cores, 128 * 10**9, gpus) == runs
+    assert runs_that_fit_gpu(share, cores, 12 * 10**9, gpus) == 1

@@ -199,6 +199,9 @@ def test_the_teachers_map_on_a_pool(taught, tiny_dinov2, tmp_path):
     rows = boxvet.score(taught, ratios=[0.1], encoders=["dinov2"], dinov2=tiny_dinov2).rows
     by_pool = {row["generator"]: row["teacher_map"] for row in rows}
     assert 0.2 < by_pool["pasted"] < 1 and math.isnan(by_pool["waiting"])
+    before = read_csv(taught.root / "scores.csv")
+    boxvet.score(taught, pools=["pasted"], ratios=[0.1], encoders=["dinov2"], dinov2=tiny_dinov2)
+    assert read_csv(taught.root / "scores.csv") == before
     assert {name for name in rows[1] if name in COLUMNS} == {name for name in COLUMNS if "inception" not in name}
 
 

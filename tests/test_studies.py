@@ -119,6 +119,7 @@ def test_a_study_that_is_interrupted_and_then_killed_ends_as_an_unbroken_one(sma
     rows = boxvet.train(small, **options)
     assert rows == expected and {log: log.read_bytes() for log in finished} == logs
     assert all(torch.equal(weights(small, row), weights(unbroken, row)) for row in rows)
+    assert all(len(read_csv(small.root / row["run"] / "results.csv")) == 12 for row in rows)
     assert sum(len(record(small, row)["resumed_at"]) for row in rows) >= 3
 
 

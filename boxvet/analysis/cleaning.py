@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxvet.analysis.reading import NUMBERS, SCORES, TEXTS, typed
+from boxvet.analysis.reading import IGNORED, NUMBERS, SCORES, TEXTS, typed
 from boxvet.errors import BoxvetError
-from boxvet.metrics.catalogue import COLUMNS
 
 REAL, CONTROL = "real", "repeated-real"
 PANEL = ["dataset", "init"]
 """Each analysis is done separately for each of these."""
 
-_DEFAULTS = {"dataset": "results", "init": "unnamed", "design": "ratios", "strategy": "", "recipe": "", "encoders": ""}
+_DEFAULTS = {"dataset": "results", "init": "unnamed", "design": "", "strategy": "", "recipe": "", "encoders": ""}
 _DESIGNS = ("ratios", "savings", "strategies")
 _MOST_RUNS, _MOST_PANELS, _MOST_GENERATORS, _MOST_METRICS = 200_000, 60, 100, 300
 
@@ -33,18 +32,22 @@ def metric_columns(runs: pd.DataFrame) -> list[str]:
 
 def clean(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The runs, with every standard column, and the notes."""
+    if table.index.has_duplicates:
+        table = table.reset_index(drop=True)
     if pd.api.types.is_integer_dtype(table.index):
         table = table.set_axis([f"row {number}" for number in table.index])
     runs, notes = typed(table), []
+    if ignored := runs.attrs.pop(IGNORED):
+        notes.append(f"Ignored these columns, which hold text or seem to be results of training: {', '.join(ignored)}.")
     for name, default in _DEFAULTS.items():
         runs[name] = runs[name].replace("", default) if name in runs else default
     for name in ("n_real", "n_synthetic", "ratio", "real_share", "seed", "map", "map50", "val_map"):
         runs[name] = runs.get(name, np.nan)
-    runs["design"], runs["seed"] = runs["design"].str.casefold(), runs["seed"].fillna(0)
     _check_limits(runs)
     for name in ("dataset", "init", "generator"):
         runs[name] = _one_spelling(runs[name], name, notes)
     _to_shares(runs, notes)
+    _infer_roles(runs, notes)
 
     def leave_out(rows: "pd.Series[bool]", why: str) -> pd.DataFrame:
         if rows.any():
@@ -57,17 +60,27 @@ def clean(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     is_savings = runs["design"] == "savings"
     runs = leave_out(runs["map50"].where(is_savings, runs["map"]).isna(), "no score (map, or map50 for savings)")
     runs = leave_out((runs["design"] == "ratios") & runs["ratio"].isna(), "no ratio")
+    is_ratios = runs["design"] == "ratios"
+    runs = leave_out(is_ratios & (runs["generator"] == REAL) & (runs["ratio"] > 0), "a baseline with a ratio above 0")
+    runs = leave_out(_unusual(runs, "n_real") & (runs["design"] == "ratios"), "another number of real images than most")
     unsized = runs[["n_real", "n_synthetic"]].isna().any(axis=1)
     runs = leave_out((runs["design"] == "savings") & unsized, "savings need n_real and n_synthetic")
     runs = leave_out(
-        _other_recipes(runs), "they have another recipe than most runs of their dataset and initialisation"
+        _unusual(runs, "recipe"), "they have another recipe than most runs of their dataset and initialisation"
     )
     runs = leave_out(runs.drop(columns="run", errors="ignore").duplicated(), "each repeats an earlier row")
     sizes = runs[["n_real", "n_synthetic"]].where(runs["design"] == "savings")
     identity = pd.concat(
         [runs[[*PANEL, "design", "generator", "ratio", "strategy", "real_share", "seed"]], sizes], axis=1
     )
-    runs = leave_out(identity.duplicated(keep=False), "the same run and seed appear twice with different values")
+    seeded = runs["seed"].notna()
+    runs = leave_out(
+        identity.duplicated(keep=False) & seeded, "the same run and seed appear twice with different values"
+    )
+    # Repeats with no seed are numbered, below any real one.
+    runs = runs.assign(
+        seed=runs["seed"].fillna(identity.groupby(list(identity), dropna=False).cumcount() - 10**6 * seeded.any())
+    )
     return _one_encoder(runs.copy(), notes).reset_index(drop=True), notes
 
 
@@ -109,28 +122,48 @@ def _to_shares(runs: pd.DataFrame, notes: list[str]) -> None:
         runs[list(set(in_percent))] /= 100
         notes.append("Scores were given in percent, and are shown as shares.")
     counted = runs["n_synthetic"] / runs["n_real"].where(runs["n_real"] > 0)
-    if (runs["ratio"] / counted.where(counted > 0)).median() > 50:
+    if (runs["ratio"] / counted.where(counted > 0)).median() > 50 or (
+        counted.isna().all() and runs["ratio"][runs["ratio"] > 0].min() >= 10
+    ):
         runs["ratio"] /= 100
         notes.append("Ratios were given in percent, and are shown as shares.")
     if (runs["real_share"] > 1).any():
         runs["real_share"] /= 100
     if (runs["ratio"] < 0).any():
         raise BoxvetError(f"{(runs['ratio'] < 0).idxmax()}: the ratio is negative.")
-    runs["ratio"] = runs["ratio"].fillna(counted.round(2)).mask(runs["generator"] == REAL, 0.0).round(6)
+    runs["ratio"] = runs["ratio"].fillna(counted.round(2)).round(6)
 
 
-def _other_recipes(runs: pd.DataFrame) -> "pd.Series[bool]":
-    """Of equally common recipes, the later stays."""
-    usual = runs.groupby([*PANEL, "design"])["recipe"].transform(lambda recipes: recipes[::-1].value_counts().idxmax())
-    return runs["recipe"] != usual
+def _infer_roles(runs: pd.DataFrame, notes: list[str]) -> None:
+    """Designs that are not named, and baselines that are not called `real`."""
+    sizes_vary = runs.groupby(PANEL)["n_real"].transform("nunique") > 1
+    likely = np.select(
+        [runs["strategy"] != "", sizes_vary | runs["real_share"].notna()], ["strategies", "savings"], "ratios"
+    )
+    if inferred := sorted(set(likely[runs["design"] == ""]) - {"ratios"}):
+        notes.append(f"No design is named, so by their columns some runs are taken for {' and '.join(inferred)}.")
+    runs["design"] = runs["design"].str.casefold().mask(runs["design"] == "", likely)
+    is_real = (runs["generator"] == REAL) & ((runs["design"] != "ratios") | runs["ratio"].isna())
+    is_real |= (runs["ratio"] == 0) & ~(runs["n_synthetic"] > 0)
+    runs.loc[is_real, ["generator", "ratio"]] = [REAL, 0.0]
+    runs.loc[is_real, metric_columns(runs)] = np.nan
+
+
+def _unusual(runs: pd.DataFrame, column: str) -> "pd.Series[bool]":
+    """Of equally common values, the later is the usual one. A blank number is not unusual."""
+    known = runs.dropna(subset=column).groupby([*PANEL, "design"])[column]
+    usual = known.transform(lambda values: values[::-1].value_counts().idxmax())
+    return runs[column].notna() & (runs[column] != usual.reindex(runs.index))
 
 
 def _one_encoder(runs: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    embedded = [name for name in runs if name in COLUMNS and COLUMNS[name].per_encoder]
     for key, own in groups(runs[runs["encoders"] != ""], ["dataset"]):
         if own["encoders"].nunique() > 1:
-            runs.loc[runs["dataset"] == key["dataset"], embedded] = np.nan
-            notes.append(f"{key['dataset']} was scored with different encoders, so its embedding metrics are left out.")
+            runs.loc[runs["dataset"] == key["dataset"], metric_columns(runs)] = np.nan
+            notes.append(
+                f"The metrics of {key['dataset']} are left out, as its mixes were scored with different encoders or "
+                "samples. Run `boxvet score` on all of them."
+            )
     return runs
 
 

@@ -99,13 +99,16 @@ def robustness(points: pd.DataFrame) -> pd.DataFrame:
 
 
 def full_grid(panel: pd.DataFrame) -> tuple[list[str], Floats, Floats]:
-    """Metrics, their values (generator x ratio x metric) and mAP, at the ratios that the most generators share.
+    """Metrics, their values (generator x ratio x metric) and mAP, on the largest grid that has no hole.
 
     Every value is relative to its ratio's mean. Metrics with a gap there, or no spread, are left out.
     """
-    has = panel.pivot(index="generator", columns="ratio", values="map").notna()
-    shared = has.loc[has[has.sum().idxmax()]]
-    shared = shared.loc[:, shared.all()]
+    scored = panel.dropna(subset=metric_columns(panel), how="all")
+    if scored.empty:
+        return [], np.empty((0, 0, 0)), np.empty((0, 0))
+    has = scored.pivot(index="generator", columns="ratio", values="map").notna()
+    options = [has.loc[has.loc[:, own].all(axis=1), own] for _, own in has.iterrows()]
+    shared = max(options, key=lambda option: (len(option) > 2, option.size, len(option)))
     grid = panel[panel["generator"].isin(shared.index) & panel["ratio"].isin(shared.columns)]
     metrics = [metric for metric in metric_columns(panel) if grid[metric].notna().all()]
     table = grid.sort_values(["generator", "ratio"])[[*metrics, "map"]].to_numpy().reshape(*shared.shape, -1)
@@ -117,7 +120,8 @@ def full_grid(panel: pd.DataFrame) -> tuple[list[str], Floats, Floats]:
 def permutations(points: pd.DataFrame) -> pd.DataFrame:
     """A generator's ratios are no independent points, so mAP changes hands between whole generators.
 
-    `p` is for one metric. `p_any` is the chance that some metric would look this good, whichever.
+    `p` is for one metric. `p_any` is the chance that some metric would look this good, whichever, and
+    `p_least` the lowest that it could be.
     """
     rows = []
     for key, panel in groups(points, PANEL):
@@ -135,9 +139,19 @@ def permutations(points: pd.DataFrame) -> pd.DataFrame:
             orders[0] = np.arange(count)
         found = np.asarray(sum(products[generator, orders[:, generator]] for generator in range(count)))
         sizes, bars = np.abs(found), np.abs(found[0]) - 1e-12
-        alone, among_all = (sizes >= bars).mean(axis=0), (sizes.max(axis=1)[:, None] >= bars).mean(axis=0)
+        tops = sizes.max(axis=1)
+        alone, among_all = (sizes >= bars).mean(axis=0), (tops[:, None] >= bars).mean(axis=0)
         rows += [
-            key | {"metric": metric, "r": r, "p": p, "p_any": p_any, "generators": count, "ratios": scores.shape[1]}
+            key
+            | {
+                "metric": metric,
+                "r": r,
+                "p": p,
+                "p_any": p_any,
+                "p_least": (tops >= 1 - 1e-9).mean(),
+                "generators": count,
+                "ratios": scores.shape[1],
+            }
             for metric, r, p, p_any in zip(metrics, found[0], alone, among_all, strict=True)
         ]
     return pd.DataFrame(rows)

@@ -64,12 +64,14 @@ def _left_out(runs: pd.DataFrame, points: pd.DataFrame, tables: Mapping[str, pd.
         if missing := own["generator"].nunique() * own["ratio"].nunique() - len(own):
             notes.append(
                 f"{name}: {missing} mixes of the grid are missing. The permutation test and the composite use only the "
-                "ratios that the most generators share."
+                "largest part that has no hole."
             )
         if constant := [metric for metric in metrics if own[metric].nunique() == 1 and len(own) > 1]:
             notes.append(f"{name}: constant, and so uncorrelated with anything: {', '.join(constant)}.")
         if gaps := [metric for metric in metrics if own[metric].isna().any()]:
-            notes.append(f"{name}: blank for some mixes, which are left out for that metric: {', '.join(gaps)}.")
+            notes.append(
+                f"{name}: blank for some mixes, which can keep them out of the permutation test: {', '.join(gaps)}."
+            )
     if unknown := [metric for metric in metrics if metric not in COLUMNS]:
         notes.append(f"Taken as metrics of unknown direction, and so not screened: {', '.join(unknown)}.")
     if len(points) and runs["val_map"].isna().all():
@@ -79,10 +81,10 @@ def _left_out(runs: pd.DataFrame, points: pd.DataFrame, tables: Mapping[str, pd.
     reasons = {
         "gain-per-hour": "a workspace with timed reviews and their runs",
         "correlations": "metric columns for the mixes, which `boxvet score` adds",
-        "permutations": "metrics that vary between at least 3 generators",
+        "permutations": "metrics that vary between at least 3 generators, with no blank",
         "screening": "metrics for 2 generators at the ratio 0.25, 0.5 or 1",
         "composite": "metrics for 4 generators, or for 2 datasets",
-        "savings": "runs of `--design savings` at two sizes, with map50 and a real-only run",
+        "savings": "runs of `--design savings` at two sizes, with map50 and a run on all real images",
         "strategies": "runs of `--design strategies`, with the column strategy",
     }
     return notes + [f"No {name} table: it needs {needs}." for name, needs in reasons.items() if not len(tables[name])]

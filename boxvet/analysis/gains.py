@@ -67,10 +67,14 @@ def best(runs: pd.DataFrame, gain_table: pd.DataFrame, level: float) -> pd.DataF
         ]
         deviation, freedom = run_noise(own)
         baselines, controls = (own["generator"] == REAL).sum(), own[own["generator"] == CONTROL]
-        for picked_on, column in (("validation", "val_map"), ("test", "map")):
-            if cells[column].isna().all():
+        picks = {"validation": cells["val_map"], "test": cells["map"]}
+        first = "validation" if cells["val_map"].notna().any() else "test"
+        if cells["seeds"].iloc[int(picks[first].argmax())] < 2:
+            picks[f"{first} among those with several seeds"] = picks[first].where(cells["seeds"] > 1)
+        for picked_on, scores in picks.items():
+            if scores.isna().all():
                 continue
-            winner: dict[Any, Any] = cells.iloc[int(cells[column].argmax())].to_dict()
+            winner: dict[Any, Any] = cells.iloc[int(scores.argmax())].to_dict()
             reach = stats.t.isf(level / len(cells), freedom) * deviation if freedom else math.nan
             sure_low = winner["gain"] - reach * math.sqrt(1 / winner["seeds"] + 1 / baselines)
             facts = {"baseline_seeds": baselines, "control_seeds": (controls["ratio"] == winner["ratio"]).sum()}

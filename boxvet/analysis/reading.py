@@ -14,7 +14,13 @@ TEXTS = ("dataset", "init", "generator", "design", "strategy", "recipe", "run", 
 COUNTS = ("n_real", "n_synthetic", "seed", "epochs", "n_certified")
 SCORES = ("map", "map50", "val_map", "ultralytics_map", "map_small", "map_medium", "map_large")
 NUMBERS = (*COUNTS, *SCORES, "ratio", "real_share", "max_error")
+IGNORED = "ignored columns"
+"""In a table's `attrs`."""
 
+# Another score of the detector would "predict" mAP perfectly.
+_ABOUT_THE_RUN = (
+    r"(?<![a-z])(m?a[pr]|loss|f1|fitness|time|seconds|epochs?)(?![a-z])|^\W*(\w+/)?(precision|recall)\W*b?\W*$"
+)
 _MOST_BYTES = 100 * 10**6
 _BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "\N{EM DASH}", "\N{EN DASH}")
 _DECIMAL_COMMA = r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?\s*%?"
@@ -47,7 +53,9 @@ def read_results(path: Path | str) -> pd.DataFrame:
 
 
 def typed(table: pd.DataFrame) -> pd.DataFrame:
-    """With the known columns as text or numbers. Another column is kept, as a metric, only if it holds numbers."""
+    """With the known columns as text or numbers. Another column is kept, as a metric, only if it holds numbers
+    and is no result of training.
+    """
     table = table.rename(columns=lambda name: _column_name(str(name)))
     table = table.loc[:, [bool(name) and not name.startswith("Unnamed: ") for name in table.columns]]
     if table.columns.has_duplicates:
@@ -61,18 +69,23 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
     known = [name for name in numeric if name in NUMBERS or name in COLUMNS or name.startswith("ap50_")]
     has_points = any(texts[name].str.contains(".", regex=False).any() for name in known)
     columns = {name: texts[name] for name in table if name in TEXTS}
+    ignored = list(table.attrs.get(IGNORED, ()))
     for name in numeric:
         numbers, bad = _numbers(texts[name], decimal_commas=not has_points)
         bad |= (numbers % 1 > 0) & (name in COUNTS)
-        if not bad.any():
+        if not bad.any() and (name in known or not re.search(_ABOUT_THE_RUN, name.casefold())):
             columns[name] = numbers
-        elif name in known:
+        elif name not in known:
+            ignored.append(name)
+        else:
             kind = "a whole number" if name in COUNTS else "a number"
             raise BoxvetError(
                 f"{bad.idxmax()}: {name} is {texts[name][bad].iloc[0][:40]!r}, which is not {kind}. "
                 "Write numbers with one kind of decimal mark and no thousands separator."
             )
-    return pd.DataFrame({name: columns[name] for name in table if name in columns})
+    kept = pd.DataFrame({name: columns[name] for name in table if name in columns})
+    kept.attrs[IGNORED] = ignored
+    return kept
 
 
 def _column_name(name: str) -> str:

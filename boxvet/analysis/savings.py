@@ -38,7 +38,7 @@ def savings(runs: pd.DataFrame) -> pd.DataFrame:
                 (runs["generator"] == REAL) & (runs["dataset"] == panel["dataset"]) & (runs["init"] == panel["init"])
             ]
             real = real[real["recipe"].isin(own["recipe"])].drop_duplicates(["seed", "n_real"])
-        whole = real[real["n_real"] == real["n_real"].max()]
+        whole = real[real["n_real"] == runs.loc[runs["dataset"] == panel["dataset"], "n_real"].max()]
         for key, curve in groups(own, ["generator", "real_share"]):
             for target in targets:
                 goal = whole[target].dropna().to_numpy()
@@ -81,6 +81,8 @@ def _solve(curve: pd.DataFrame, target: str, goal: Floats, real_count: float, sh
         "saved": saved(total) if reached else math.nan,
         "saved_low": math.nan if math.isnan(high) else saved(high),
         "saved_high": math.nan if math.isnan(low) else saved(low),
+        "smallest": curve["total"].min(),
+        "largest": curve["total"].max(),
         "flag": "never" if not reached else "extrapolated" if beyond else "",
         **{"beta": beta, "gamma": gamma, "goal": goal.mean(), "n_real": real_count, "runs": len(sizes)},
     }

@@ -31,8 +31,9 @@ class Verdict:
 def verdict(panel: dict[str, str], runs: pd.DataFrame, tables: dict[str, pd.DataFrame], level: float) -> Verdict:
     """For one dataset and initialisation. `runs` and `tables` hold only its rows."""
     ratios = runs[runs["design"] == "ratios"]
-    # Picked on test only if there is no validation score. The bound holds for either.
-    winner: dict[Any, Any] | None = tables["best"].iloc[0].to_dict() if len(tables["best"]) else None
+    # The bound holds for whichever mix is picked, so one that has been repeated comes first.
+    picks = tables["best"].to_dict("records")
+    winner = min(picks, key=lambda pick: pick["seeds"] < 2 or pick["picked_on"] == "test", default=None)
     gain, sentences = _gain(winner, ratios) if len(ratios) else (TOO_FEW, [])
     metrics, about_metrics = _metrics(tables, ratios, level)
     sentences += about_metrics + _savings(tables["savings"]) + _strategies(tables["strategies"])
@@ -95,7 +96,9 @@ def _metrics(tables: dict[str, pd.DataFrame], runs: pd.DataFrame, level: float) 
             f"Too few generators to tell whether a metric predicts mAP: that takes {needed}, and there are {count}."
         ]
     if not len(tests):
-        return [], ["No metric varies between the generators, so none can predict mAP."]
+        return [], ["No metric can be tested: each is constant across the generators, or has blanks."]
+    if tests["p_least"].iloc[0] > level:
+        return [], ["Too few runs to tell whether a metric predicts mAP: among so many, one would fit by chance."]
     tests = tests.iloc[(-tests["r"].abs()).argsort(kind="stable")]
     top, passed = tests.iloc[0], list(tests.loc[tests["p_any"] <= level, "metric"])
     figures = (
@@ -113,13 +116,21 @@ def _savings(table: pd.DataFrame) -> list[str]:
     if not len(table) or (mixed := table[(table["target"] == "map50") & (table["generator"] != REAL)]).empty:
         return []
     if (measured := mixed[mixed["flag"] == ""]).empty:
+        if len(early := mixed[mixed["total_needed"] < mixed["smallest"]]):
+            return [
+                f"With {early['generator'].iloc[0]}, even the smallest mix beats all real images. "
+                "Smaller ones would show the saving."
+            ]
         reason = (
             "any saving would be extrapolated" if (mixed["flag"] != "never").any() else "more data does not help them"
         )
         return [f"No mix reaches the mAP50 of all real images within the sizes that were trained: {reason}."]
     top = measured.iloc[int(measured["saved"].argmax())]
+    low = "none at all" if top["saved_low"] == -math.inf else f"{top['saved_low']:.0%}"
     interval = (
-        f" (95% interval {top['saved_low']:.0%} to {top['saved_high']:.0%})" if math.isfinite(top["saved_low"]) else ""
+        " (too few runs for an interval)"
+        if math.isnan(top["saved_low"])
+        else f" (95% interval {low} to {top['saved_high']:.0%})"
     )
     outcome = f"a saving of {top['saved']:.0%}{interval}" if top["saved"] > 0 else "which saves nothing"
     return [

@@ -4,12 +4,13 @@ Every job runs in a child process, where Ultralytics and OpenVINO are cut off fr
 user's own settings. The modules imported here load neither of them, nor torch.
 """
 
-from boxvet.detector.jobs import CHECKPOINT, Compute, Epoch, Trained, describe, devices, predict, train
+from boxvet.detector.jobs import CHECKPOINT, LOADER_WORKERS, Compute, Epoch, Trained, describe, devices, predict, train
 from boxvet.detector.process import OutOfMemory, Stop, cause_of
 from boxvet.detector.weights import starting_point
 
 __all__ = [
     "CHECKPOINT",
+    "LOADER_WORKERS",
     "Compute",
     "Epoch",
     "OutOfMemory",

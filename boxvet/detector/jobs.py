@@ -11,6 +11,8 @@ from boxvet.detector.hardware import is_surely_cpu
 from boxvet.detector.process import Stop, run_job
 from boxvet.errors import BoxvetError
 
+LOADER_WORKERS = 4
+"""Processes that feed a student on a GPU. Their number decides what a seed draws, so it is the same everywhere."""
 CHECKPOINT = "checkpoint.pt"
 """In the folder of a run that can be resumed."""
 

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from boxvet.detector.jobs import CHECKPOINT
+from boxvet.errors import BoxvetError
 from boxvet.files import write_file
 
 
@@ -28,8 +29,8 @@ class Resumable:
         try:
             state = torch.load(Path(self.save_dir, CHECKPOINT), map_location="cpu", weights_only=True)
         except Exception:  # There is none, or a power cut tore it.
-            self.csv.unlink(missing_ok=True)
             return
+        self.csv.write_text(state["history"])
         self.model.load_state_dict(state["model"])
         self.ema.ema.load_state_dict(state["average"])
         self.optimizer.load_state_dict(state["optimizer"])
@@ -55,6 +56,12 @@ class Resumable:
         except _AlreadyTrained:
             self.final_eval()
 
+    def _handle_nan_recovery(self: Any, epoch: int) -> bool:
+        """Ultralytics would go back to averaged weights and carry on, which makes the run another run."""
+        if not all(weights.isfinite().all() for weights in self.model.parameters()):
+            raise BoxvetError(f"The weights became NaN in epoch {epoch + 1}. Lower lr0, or set precision to fp32.")
+        return False
+
     def save_model(self: Any) -> bool:
         if self.fitness == self.best_fitness:
             self._best_weights = {name: tensor.clone() for name, tensor in self.ema.ema.state_dict().items()}
@@ -66,6 +73,7 @@ class Resumable:
             "stopper": {"best_fitness": float(self.stopper.best_fitness), "best_epoch": self.stopper.best_epoch},
             "updates": self.ema.updates,
             "fitness": float(self.best_fitness),
+            "history": self.csv.read_text(),
             "epoch": self.epoch,
             "stop": bool(self.stop),
             "resumed_at": self.resumed_at,

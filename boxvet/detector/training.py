@@ -17,7 +17,7 @@ from ultralytics.utils.torch_utils import get_cpu_info  # noqa: E402
 
 from boxvet.detector.checkpoint import YOLO_HEADS, load_detector, plain_copy  # noqa: E402
 from boxvet.detector.hardware import choose_device, torch_uses_bf16  # noqa: E402
-from boxvet.detector.jobs import Epoch  # noqa: E402
+from boxvet.detector.jobs import LOADER_WORKERS, Epoch  # noqa: E402
 from boxvet.detector.process import OutOfMemory  # noqa: E402
 from boxvet.detector.trainers import trainer_class  # noqa: E402
 from boxvet.detector.validation import RecordingRtDetrValidator, RecordingValidator, check_loaded  # noqa: E402
@@ -47,6 +47,7 @@ def run(
     # Ultralytics warns that RT-DETR's matching can give NaN in reduced precision.
     bf16 = is_yolo and torch_uses_bf16(device, precision)
     shared = {"device": device, "plots": False, "imgsz": recipe["imgsz"], "batch": recipe["batch"]}
+    shared |= {"workers": LOADER_WORKERS} if resumable else {}
     overrides = {
         "model": start,
         "data": str(Path(dataset, "data.yaml")),

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import multiprocessing
 import os
 import shutil
 import sys
@@ -14,6 +15,8 @@ from typing import Any, NoReturn
 
 from boxvet.detector.process import OutOfMemory
 from boxvet.errors import BoxvetError
+
+_SIGNS_OF_NO_MEMORY = ("out of memory", "shared memory", "killed by signal")
 
 
 def _isolate(scratch: Path) -> None:
@@ -38,6 +41,8 @@ def _isolate(scratch: Path) -> None:
 def main() -> None:
     messages = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # A data loader's workers would hold the pipe open, and the parent would wait for them.
+    os.register_at_fork(after_in_child=lambda: os.dup2(sys.stderr.fileno(), messages.fileno()))
     request = json.loads(sys.stdin.buffer.readline())
     scratch = Path(tempfile.mkdtemp(prefix="boxvet-"))
 
@@ -47,6 +52,8 @@ def main() -> None:
     def end() -> NoReturn:
         with suppress(OSError):
             sys.stdout.flush()
+        for child in multiprocessing.active_children():
+            child.kill()
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)
 
@@ -64,7 +71,8 @@ def main() -> None:
         # The log may be on the disk that has just filled up.
         with suppress(OSError):
             traceback.print_exc()
-        send(failure=f"{type(error).__name__}: {error}", out_of_memory="out of memory" in str(error).lower())
+        starved = any(sign in str(error).lower() for sign in _SIGNS_OF_NO_MEMORY)
+        send(failure=f"{type(error).__name__}: {error}", out_of_memory=starved)
     except KeyboardInterrupt:
         send(refusal="Interrupted.")
     end()

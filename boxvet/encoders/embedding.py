@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 
@@ -14,7 +15,7 @@ from boxvet.encoders.embeddings import View
 from boxvet.encoders.networks import NETWORKS
 from boxvet.errors import BoxvetError
 
-_CPU_BATCH, _GPU_BATCH = 4, 64
+_CPU_BATCH, _GPU_BATCH = 4, 16
 _BATCHES_PER_COMMIT = 8
 
 
@@ -46,6 +47,10 @@ def run(
             images = torch.stack([network.prepare(_picture(view)) for view in batch]).to(device)
             with torch.inference_mode(), torch.autocast(torch.device(device).type, torch.bfloat16, enabled=bf16):
                 features = network(images).float().cpu().numpy()
+            if not np.isfinite(features).all():
+                raise BoxvetError(
+                    f"{weights} gives NaN or infinite features. Check the file, or set precision to fp32."
+                )
             return [(view.key, row) for view, row in zip(batch, features, strict=True)]
 
         # A batch for each core is quicker than all cores on one batch, and decodes while others compute.

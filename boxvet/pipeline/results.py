@@ -57,7 +57,8 @@ def _row(workspace: Workspace, cell: sqlite3.Row) -> Row:
         "run": f"runs/{cell['id']}",
         **{column: scores.get(column) for column in ("map_small", "map_medium", "map_large")},
         **{column: cell[column] for column in ("strategy", "real_share", "n_certified", "max_error")},
-        **{name: value for name, value in metrics.items() if name == "encoders" or name.removesuffix("_sd") in COLUMNS},
+        **{name: value for name, value in metrics.items() if name.removesuffix("_sd") in COLUMNS},
+        **({"encoders": "{encoders}; {trials} samples of {sample}, seed {seed}".format(**metrics)} if metrics else {}),
     }
 
 

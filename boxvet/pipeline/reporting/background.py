@@ -1,10 +1,8 @@
 """What a report shows of a workspace besides its results."""
 
-import csv
 import io
 import json
 from collections import Counter, defaultdict
-from pathlib import Path
 from typing import Any
 
 from boxvet.analysis.report.page import Background, Shown
@@ -12,7 +10,7 @@ from boxvet.formats.yolo_labels import format_labels
 from boxvet.labeling.proposals import PROPOSED, stored_boxes
 from boxvet.pipeline.first_look import first_look, picture_with_boxes
 from boxvet.pipeline.results import Row
-from boxvet.pipeline.scoring.table import NEAREST_FILE, SCORES_FILE
+from boxvet.pipeline.scoring.table import NEAREST_FILE, SCORES_FILE, read_scored
 from boxvet.pipeline.status import status
 from boxvet.workspace import LabelledImage, Workspace
 
@@ -21,32 +19,10 @@ _CORRECTIONS = 3
 
 def background_of(workspace: Workspace, dataset: str, rows: list[Row]) -> Background:
     current = status(workspace)
-    scores = [row for row in _read(workspace.root / SCORES_FILE) if row["ratio"] is None]
+    scores = [row for row in read_scored(workspace.root / SCORES_FILE) if row["ratio"] is None]
     corrections = {pool: _corrections(workspace, pool) for pool in current["pools"]}
     neighbours, conditions = _neighbours(workspace), _conditions(workspace, rows)
     return Background(dataset, current, first_look(workspace), scores, corrections, neighbours, conditions)
-
-
-def _read(path: Path) -> list[dict[str, Any]]:
-    """A table that `score` wrote."""
-    texts = (
-        "generator",
-        "source",
-        "nearest_real",
-        "image",
-        "nearest_image",
-        "encoder",
-        "encoders",
-        "undefined",
-        "sample",
-    )
-    if not path.exists():
-        return []
-    with path.open(encoding="utf-8", newline="") as file:
-        return [
-            {name: text if name in texts else float(text) if text else None for name, text in row.items()}
-            for row in csv.DictReader(file)
-        ]
 
 
 def _jpeg(workspace: Workspace, image: str, labels: str = "") -> bytes:
@@ -71,7 +47,7 @@ def _corrections(workspace: Workspace, pool: str) -> list[Shown]:
 
 def _neighbours(workspace: Workspace) -> dict[str, list[Shown]]:
     by_pool = defaultdict(list)
-    for row in _read(workspace.root / NEAREST_FILE):
+    for row in read_scored(workspace.root / NEAREST_FILE):
         by_pool[row["generator"]].append(row)
 
     def shown(kind: str, row: dict[str, Any]) -> Shown:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from boxvet.analysis import Findings, analyse, read_results
+from boxvet.analysis.reading import IGNORED
 from boxvet.analysis.report.page import write_report
 from boxvet.boxes import Boxes, Floats
 from boxvet.console import progress
@@ -43,15 +44,17 @@ def report(
     folder = Path(out).expanduser() if out else (workspaces[0].root if len(workspaces) == 1 else Path.cwd()) / "report"
     tables, backgrounds, minutes = [], [], {}
     resampled: dict[tuple[str, str], Floats] = {}
-    for file in files:
-        table = read_results(file)
-        table = table if "dataset" in table else table.assign(dataset=printable(file.stem))
-        tables.append(table.set_axis([f"{file.name} {line}" for line in table.index]))
+    ignored = []
+    for file in dict.fromkeys(files):
+        table, is_unique = read_results(file), [other.stem for other in files].count(file.stem) == 1
+        ignored += table.attrs[IGNORED]
+        table = table if "dataset" in table else table.assign(dataset=printable(file.stem if is_unique else str(file)))
+        tables.append(table.set_axis([f"{printable(str(file))} {line}" for line in table.index]))
     names = [workspace.dataset_name for workspace in workspaces]
     for number, (workspace, name) in enumerate(zip(workspaces, names, strict=True), start=1):
         dataset = name if names.count(name) == 1 else f"{name} ({number}: {printable(workspace.root.name)})"
         rows = write_results(workspace)
-        lines = [f"results.csv line {line}" for line in range(2, len(rows) + 2)]
+        lines = [f"{dataset} line {line}" for line in range(2, len(rows) + 2)]
         tables.append(
             pd.DataFrame(rows, index=lines, columns=None if rows else ["generator", "map"]).assign(dataset=dataset)
         )
@@ -61,7 +64,9 @@ def report(
         runs = sorted({row["run"] for row in rows if row["design"] == "ratios"})
         resampled |= {(dataset, run): values for run, values in _resample(workspace, runs).items()}
 
-    findings = analyse(pd.concat(tables), resampled, minutes)
+    joined = pd.concat(tables)
+    joined.attrs[IGNORED] = ignored
+    findings = analyse(joined, resampled, minutes)
     if files and findings.runs.empty:
         raise BoxvetError("\n  ".join(["No run is left to analyse.", *findings.notes[:5]]))
     if clash := {file.resolve() for file in files} & {(folder / f"{name}.csv").resolve() for name in findings.tables}:

@@ -69,7 +69,7 @@ def score(
             if (digest := digests.get((row["generator"], row["ratio"])))
         ],
     )
-    scored.write(workspace.root)
+    scored.write(workspace.root, keeping=set(workspace.pools()) - set(pools))
     write_results(workspace)
     return scored
 

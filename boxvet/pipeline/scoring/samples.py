@@ -78,9 +78,8 @@ class Sampler:
         trials = []
         for trial in range(self.trials):
             order, size = self._shuffled(real, trial, "real"), self.size or len(real)
-            trials.append(
-                Trial(order[:size], self._shuffled(held_out, trial, "real")[: self.size], order[size : 2 * size])
-            )
+            other_real = order[size : 2 * size] if len(order) >= 2 * size else []
+            trials.append(Trial(order[:size], self._shuffled(held_out, trial, "real")[: self.size], other_real))
         return trials
 
     def draw(self, pictures: Sequence[Picture], trial: int) -> list[Picture]:

@@ -1,7 +1,9 @@
 """From sets of pictures to rows of scores, wherever the pictures come from."""
 
+import csv
+import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +25,7 @@ from boxvet.pipeline.scoring.samples import ImageSet, Picture, Sampler
 from boxvet.workspace.config import ScoreSettings
 
 SCORES_FILE, NEAREST_FILE = "scores.csv", "nearest.csv"
+_TEXTS = ("generator", "source", "nearest_real", "image", "nearest_image", "encoder", "encoders", "undefined")
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,24 @@ class Scored:
     """As in nearest.csv."""
     warnings: list[str]
 
-    def write(self, folder: Path) -> None:
-        write_table(folder / SCORES_FILE, self.rows)
-        write_table(folder / NEAREST_FILE, self.nearest)
+    def write(self, folder: Path, keeping: Collection[str] = ()) -> None:
+        """The rows that are there already stay for the generators in `keeping`."""
+        for name, rows in ((SCORES_FILE, self.rows), (NEAREST_FILE, self.nearest)):
+            write_table(
+                folder / name,
+                rows + [row for row in (read_scored(folder / name) if keeping else ()) if row["generator"] in keeping],
+            )
+
+
+def read_scored(path: Path) -> list[Row]:
+    """One of the two tables, if it is there. Blanks are None."""
+    if not path.exists():
+        return []
+    with path.open(encoding="utf-8", newline="") as file:
+        return [
+            {name: text if name in _TEXTS else json.loads(text or "null") for name, text in row.items()}
+            for row in csv.DictReader(file)
+        ]
 
 
 def score_sets(
@@ -73,7 +91,13 @@ def score_sets(
         values, reasons = (
             ({}, {"all": own.problem}) if own.problem else bootstrap.sum_up(by_set[own.generator, own.ratio])
         )
-        facts = {"images": len(own.pictures), "sample": sampler.size, "trials": len(trials), **own.facts}
+        facts = {
+            "images": len(own.pictures),
+            "sample": sampler.size,
+            "trials": len(trials),
+            "seed": sampler.seed,
+            **own.facts,
+        }
         closing = {"encoders": " ".join(labels), "undefined": bootstrap.describe_reasons(reasons)}
         rows.append({"generator": own.generator, "ratio": own.ratio, **facts, **closing, **values})
     metrics = {name: math.nan for row in rows for name in row if isinstance(row[name], float) and name != "ratio"}
@@ -84,21 +108,19 @@ def _embed(
     views: list[encoders.View], settings: ScoreSettings, base: Path, cache: Path, compute: Compute, warnings: list[str]
 ) -> tuple[dict[str, Embeddings], list[str]]:
     """The embeddings of each encoder that can be had, and its name."""
-    usable, problems = [], []
+    found: dict[str, Embeddings] = {}
+    labels, problems = [], []
     for kind in dict.fromkeys(settings.encoders):
         try:
-            usable.append(encoders.find_encoder(kind, getattr(settings, kind), base))
+            encoder = encoders.find_encoder(kind, getattr(settings, kind), base)
+            found[kind], precision = encoders.embed(encoder, views, cache, compute)
+            labels.append(f"{encoder.label}:{precision}")
         except BoxvetError as error:
             problems.append(str(error))
             note(f"{kind} is left out.")
-    if not usable:
+    if not found:
         raise BoxvetError("\n".join(problems))
     warnings += problems
-    found: dict[str, Embeddings] = {}
-    labels = []
-    for encoder in usable:
-        found[encoder.kind], precision = encoders.embed(encoder, views, cache, compute)
-        labels.append(f"{encoder.label}:{precision}")
     return found, labels
 
 

@@ -13,16 +13,19 @@ from boxvet.workspace.config import DesignSettings
 RATIOS, SAVINGS, STRATEGIES = DESIGNS = ("ratios", "savings", "strategies")
 _SMALLEST_TOTAL = 16
 
-_BURDORF = {"model": "yolov3", "inits": ["pretrained"], "batch": 16, "nbs": 16, "lr0": 0.0003, "patience": 20}
+_BURDORF = {
+    **{"model": "yolov3", "inits": ["pretrained"], "seeds": range(5), "epochs": 600, "patience": 20},
+    **{"batch": 16, "nbs": 16, "lr0": 0.0003, "momentum": 0.9, "weight_decay": 0.0005},
+}
 PRESETS: dict[str, dict[str, Any]] = {
     "paper-ratios": {
         "design": RATIOS,
         "ratios": [0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5],
         "inits": ["scratch", "pretrained"],
-        **{"model": "yolo11n", "epochs": 600, "patience": 50, "batch": 32, "nbs": 64},
+        **{"model": "yolo11n", "seeds": [0], "imgsz": 512, "epochs": 600, "patience": 50, "batch": 32, "nbs": 64},
         **{"lr0": 0.001, "momentum": 0.67, "weight_decay": 0.001},
     },
-    "paper-savings": {"design": SAVINGS, **_BURDORF},
+    "paper-savings": {"design": SAVINGS, "shares": [0, 0.05, 0.1, 0.2, 0.5], "sizes": 10, **_BURDORF},
     "paper-strategies": {"design": STRATEGIES, **_BURDORF},
     "quick": {
         "ratios": [0.25, 1],

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from boxvet.detector import Epoch, OutOfMemory, Stop
+from boxvet.detector import LOADER_WORKERS, Epoch, OutOfMemory, Stop, cause_of
 from boxvet.labeling.training import Training
 from boxvet.pipeline.studies.executor import Interrupted, News
 from boxvet.workspace.config import Recipe
@@ -18,8 +18,7 @@ from boxvet.workspace.config import Recipe
 # A YOLO11n's need on a CPU: the libraries, and so much for each pixel of a batch.
 _BYTES_AT_REST, _BYTES_PER_PIXEL = 10**9, 700
 _SHARE_OF_MEMORY = 0.7
-# Below this, the runs on a GPU wait for their pictures.
-CORES_PER_GPU_RUN = 4
+_HOST_BYTES_PER_GPU_RUN = 8 * 10**9
 _GPU_HEADROOM = 1.4
 
 
@@ -27,8 +26,9 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def runs_that_fit_gpu(share_of_memory: float, cores: int, gpus: int) -> int:
-    return max(1, min(int(1 / (_GPU_HEADROOM * share_of_memory)), cores // (CORES_PER_GPU_RUN * gpus)))
+def runs_that_fit_gpu(share_of_memory: float, cores: int, host_bytes: int, gpus: int) -> int:
+    for_host = min(cores // LOADER_WORKERS, host_bytes // _HOST_BYTES_PER_GPU_RUN) // gpus
+    return max(1, min(int(1 / (_GPU_HEADROOM * share_of_memory)), for_host))
 
 
 class LocalExecutor:
@@ -49,6 +49,7 @@ class LocalExecutor:
             self._threads = max(1, core_count() // slots) if slots > 1 else None
         self._device_of: dict[str, str] = {}
         self._shared: set[str] = set()
+        self._proven: set[str] = set()
         self._news: queue.SimpleQueue[tuple[str, News]] = queue.SimpleQueue()
         self._workers: list[threading.Thread] = []
         self._stop = Stop()
@@ -89,14 +90,24 @@ class LocalExecutor:
         if isinstance(news, Epoch):
             if news.gpu_share and device not in self._sized:
                 self._sized.add(device)
-                self._room[device] = runs_that_fit_gpu(news.gpu_share, core_count(), len(self._room))
+                host = (core_count(), psutil.virtual_memory().total)
+                self._room[device] = runs_that_fit_gpu(news.gpu_share, *host, len(self._room))
+            self._proven.add(device)
             return [(name, news)]
         del self._device_of[name]
         if isinstance(news, OutOfMemory) and name in self._shared:
             self._room[device] = max(1, self._room[device] // 2)
             news = Interrupted("it was killed or ran out of memory beside other runs, so fewer go at once")
+        elif isinstance(news, Exception) and self._is_unusable(device, news):
+            # It would otherwise be the one free device, and fail every run in turn.
+            self._room[device] = 0
+            news = Interrupted(f"{device} is left out from now on ({cause_of(news)})")
         self._shared.discard(name)
         return [(name, news)]
+
+    def _is_unusable(self, device: str, error: Exception) -> bool:
+        has_others = any(room for other, room in self._room.items() if other != device)
+        return has_others and device not in self._proven and (isinstance(error, OutOfMemory) or "CUDA" in str(error))
 
     def close(self) -> None:
         self._stop.set()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from boxvet.console import note
-from boxvet.detector import CHECKPOINT, Epoch, Trained
+from boxvet.detector import CHECKPOINT, Epoch
 from boxvet.errors import BoxvetError
 from boxvet.labeling.pools import images_left
 from boxvet.labeling.training import Training
@@ -18,9 +18,9 @@ from boxvet.workspace import Workspace
 
 DONE, BEGUN, TO_DO, WAITING = "done", "begun", "to do", "waits for its audit"
 _BATCHES_MEASURED, _EPOCHS_MEASURED = 4, 3
-_MOST_PROBES = 8
-# A checkpoint has five copies of the weights in fp32, and is written beside the one before. best.pt is one in fp16.
-_CHECKPOINT_FACTOR = 20
+_MOST_PROBES, _EPOCHS_NEVER_REACHED = 16, 10_000
+# A checkpoint has five copies of the weights in fp32, and best.pt one in fp16.
+_WEIGHTS_SHARE = 0.1
 _BYTES_PER_TEST_IMAGE, _BYTES_PER_LISTED_IMAGE, _LOG_BYTES_PER_BATCH = 12_000, 150, 200
 
 
@@ -40,7 +40,7 @@ class _Pace:
     per_run: float
     per_epoch: float
     per_image: float
-    weights_bytes: int
+    checkpoint_bytes: int
 
 
 def plan(
@@ -74,9 +74,9 @@ def plan(
     epochs, batch = study.settings.epochs, study.settings.batch
     times = [pace.per_run + epochs * (pace.per_epoch + pace.per_image * images) for images in sizes.values()]
     held_out = {split: len(images) for split, images in example.training.splits.items() if split != "train"}
-    each = pace.weights_bytes + _BYTES_PER_TEST_IMAGE * held_out["test"]
+    each = _WEIGHTS_SHARE * pace.checkpoint_bytes + _BYTES_PER_TEST_IMAGE * held_out["test"]
     per_image = _BYTES_PER_LISTED_IMAGE + epochs * _LOG_BYTES_PER_BATCH / batch
-    disk = len(sizes) * each + per_image * sum(sizes.values()) + pace.at_once * _CHECKPOINT_FACTOR * pace.weights_bytes
+    disk = len(sizes) * each + per_image * sum(sizes.values()) + 2 * pace.at_once * pace.checkpoint_bytes
     return Plan(listed, pace.at_once, max(*times, sum(times) / pace.at_once), round(disk))
 
 
@@ -85,23 +85,27 @@ def _measure(study: Study, like: Training, scratch: Path, run_count: int) -> _Pa
     count = _BATCHES_MEASURED * study.settings.batch
     splits = {split: images[:count] for split, images in like.splits.items()}
     splits["train"] = (study.workspace.real_images("train") * count)[:count]
-    # With mosaics, as nearly all epochs have them.
-    probe = replace(like, splits=splits, recipe={**like.recipe, "epochs": _EPOCHS_MEASURED, "close_mosaic": 0})
-    epochs: list[Epoch] = []
+    probe = replace(
+        like, splits=splits, recipe={**like.recipe, "epochs": _EPOCHS_NEVER_REACHED, "patience": _EPOCHS_NEVER_REACHED}
+    )
+    # Only epochs that began with all probes at work count.
+    begun: dict[str, float] = {}
+    timed: list[Epoch] = []
     with closing(study.executor()) as executor:
         began, started = time.monotonic(), 0
-        while True:
-            while executor.has_room() and started < min(run_count, _MOST_PROBES):
+        while len(timed) < _EPOCHS_MEASURED:
+            at_once = max(1, min(run_count, executor.capacity()))
+            while started < min(at_once, _MOST_PROBES):
                 executor.start(str(started), probe, scratch / str(started))
-                started += 1
+                started, timed = started + 1, []
             for name, news in executor.wait(1):
-                if isinstance(news, Epoch):
-                    epochs += [news] * (name == "0")
-                elif not isinstance(news, Trained):
+                if not isinstance(news, Epoch):
                     raise BoxvetError(f"The measurement failed: {news}")
-                elif name == "0":
-                    last, overhead = epochs[-1], time.monotonic() - began - sum(epoch.seconds for epoch in epochs)
-                    per_epoch = last.validating * len(like.splits["val"]) / len(splits["val"])
-                    per_epoch += last.seconds - last.training - last.validating
-                    at_once = max(1, min(run_count, executor.capacity()))
-                    return _Pace(at_once, overhead, per_epoch, last.training / count, news.weights.stat().st_size)
+                begun.setdefault(name, time.monotonic())
+                if len(begun) == started and time.monotonic() - news.seconds >= max(begun.values()):
+                    timed.append(news)
+    last = timed[-1]
+    per_epoch = last.seconds - last.training + last.validating * (len(like.splits["val"]) / len(splits["val"]) - 1)
+    scoring = last.validating * (len(like.splits["val"]) + len(like.splits["test"])) / len(splits["val"])
+    per_run = min(begun.values()) - began + scoring
+    return _Pace(at_once, per_run, per_epoch, last.training / count, (scratch / "0" / CHECKPOINT).stat().st_size)

@@ -102,7 +102,8 @@ class Runs:
         row = [run.id, cell.design, Path(cell.init).name, cell.generator, cell.ratio, cell.strategy, cell.real_share]
         ((number,),) = self.workspace.db.execute(
             """INSERT INTO cells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-            ON CONFLICT DO UPDATE SET stages = excluded.stages RETURNING number""",
+            ON CONFLICT DO UPDATE SET stages = excluded.stages, n_certified = excluded.n_certified,
+                max_error = excluded.max_error RETURNING number""",
             [*row, cell.n_real, cell.n_synthetic, stages, certified, bound and bound.max_error],
         ).fetchall()
         return int(number)

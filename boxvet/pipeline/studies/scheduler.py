@@ -1,8 +1,9 @@
 """Works through a study's cells. It alone writes the ledger."""
 
+import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from boxvet.console import note
@@ -33,6 +34,7 @@ class Scheduler:
         self._waiting: list[Cell] = []
         self._running: dict[str, tuple[Run, ExitStack]] = {}
         self._failed_runs: set[str] = set()
+        self._elsewhere: set[str] = set()
         self.failures: list[Failure] = []
         self.entered: set[int] = set()
         """The numbers of the finished cells."""
@@ -116,7 +118,12 @@ class Scheduler:
         if run.id in self._failed_runs:
             return True
         lock = ExitStack()
-        if run.id in self._running or not lock.enter_context(self._workspace.try_lock(f"run-{run.id}")):
+        if run.id in self._running:
+            return False
+        if not lock.enter_context(self._workspace.try_lock(f"run-{run.id}")):
+            if run.id not in self._elsewhere:
+                self._elsewhere.add(run.id)
+                note(f"Another boxvet command is training {cell.title}; its result will be used.")
             return False
         # Another command may have finished it between the look at the ledger and the lock.
         if self._workspace.db.execute("SELECT 1 FROM runs WHERE id = ?", [run.id]).fetchone():
@@ -125,8 +132,14 @@ class Scheduler:
         folder, images = self._runs.folder(run), len(run.training.splits["train"])
         verb = "Resuming" if (folder / CHECKPOINT).exists() else "Training"
         note(f"{verb} {cell.title}, on {images} images; the log is {folder / 'log.txt'}")
+        try:
+            place = executor.start(run.id, run.training, folder)
+        except OSError as error:
+            with lock:
+                self._fail(run, str(error), run)
+            return True
         self._running[run.id] = (run, lock)
-        board.begin(run.id, cell.title, executor.start(run.id, run.training, folder), images)
+        board.begin(run.id, cell.title, place, images)
         return True
 
     def _take_news(self, name: str, news: News, board: Board) -> None:
@@ -137,9 +150,14 @@ class Scheduler:
         run, lock = self._running.pop(name)
         with lock:
             if isinstance(news, Trained):
-                self._runs.finish(run, news)
-                self.entered.add(self._runs.enter_cell(run))
-                write_results(self._workspace)
+                try:
+                    self._runs.finish(run, news)
+                    self.entered.add(self._runs.enter_cell(run))
+                except (OSError, sqlite3.Error) as error:
+                    self._fail(run, f"Its results could not be saved: {error}", run)
+                # It is written once more at the end, where a failure stops no run.
+                with suppress(OSError):
+                    write_results(self._workspace)
             elif isinstance(news, Interrupted):
                 note(f"{run.cell.title} will be started again: {news.cause}.")
                 self._waiting.insert(0, run.cell)

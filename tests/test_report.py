@@ -85,6 +85,7 @@ def test_tables_as_spreadsheets_save_them(table, options, tmp_path):
         (b"generator,ratio,map\nreal,0,0.4\ndit,1,0,5\n", "line 3"),
         (b"generator,ratio,map\nreal,0,0.4\ndit,1,good\n", "line 3: map is 'good'"),
         (b'generator,n_real,map\nreal,"1,800",0.4\n', "n_real is '1,800'"),
+        (b"generator;n_real;map\n  \nreal;1.000;0.4\n", "line 3: n_real is '1.000'"),
         (b"generator,map,mAP\nreal,0.4,0.5\n", "Two columns"),
         (b"name,score\nreal,0.4\n", "generator and map"),
         ("generator,map\nStraße,0.4\n".encode("cp1252"), "UTF-8"),

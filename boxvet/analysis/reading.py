@@ -23,6 +23,7 @@ _ABOUT_THE_RUN = (
 )
 _MOST_BYTES = 100 * 10**6
 _BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "\N{EM DASH}", "\N{EN DASH}")
+_THOUSANDS = r"[1-9]\d{0,2}[.,]000"
 _DECIMAL_COMMA = r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?\s*%?"
 
 
@@ -40,12 +41,13 @@ def read_results(path: Path | str) -> pd.DataFrame:
             f"{path} cannot be read as a table ({error}). Save it as UTF-8 CSV that starts with the column names."
         ) from error
     cells.index = [f"line {number}" for number in cells.index + 1]
-    # A line that was cut short would pass for one with blanks.
+    cells = cells.apply(lambda column: column.str.strip())
     cells = cells[(cells.fillna("") != "").any(axis=1)]
+    # A line that was cut short would pass for one with blanks.
     if (short := cells.isna().any(axis=1)).any():
         raise BoxvetError(f"{path}: {short.idxmax()} has fewer values than there are columns.")
     # boxvet puts an apostrophe before text that a spreadsheet would run.
-    cells = cells.apply(lambda column: column.str.strip().str.replace(r"^'(?=[=+@-])", "", regex=True))
+    cells = cells.apply(lambda column: column.str.replace(r"^'(?=[=+@-])", "", regex=True))
     try:
         return typed(cells.iloc[1:].set_axis(list(cells.iloc[0]), axis=1))
     except (BoxvetError, IndexError) as error:
@@ -72,7 +74,7 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
     ignored = list(table.attrs.get(IGNORED, ()))
     for name in numeric:
         numbers, bad = _numbers(texts[name], decimal_commas=not has_points)
-        bad |= (numbers % 1 > 0) & (name in COUNTS)
+        bad |= ((numbers % 1 > 0) | texts[name].str.fullmatch(_THOUSANDS)) & (name in COUNTS)
         if not bad.any() and (name in known or not re.search(_ABOUT_THE_RUN, name.casefold())):
             columns[name] = numbers
         elif name not in known:
@@ -90,7 +92,7 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
 
 def _column_name(name: str) -> str:
     name = name.strip()
-    if name.casefold().startswith("ap50_"):
+    if name.casefold().startswith(("ap50_", "ap50 ")):
         return f"ap50_{name[5:]}"
     # dgm-eval, and so the paper, has "kd_value".
     plain = re.sub(r"[\s-]+", "_", name.casefold()).replace("_value", "")

@@ -77,9 +77,8 @@ def _print_scores(rows: Sequence[Mapping[str, Any]]) -> None:
         click.echo("The column `real` is other real images: what a perfect generator would score.")
     if any(row.get("unreviewed") for row in rows):
         click.echo("* rests on images that are not reviewed yet.")
-    for row in rows:
-        if row["undefined"]:
-            click.echo(f"Undefined for {row['generator']}: {row['undefined']}.")
+    for reasons in dict.fromkeys(row["undefined"] for row in rows if row["undefined"]):
+        click.echo(f"Undefined for {', '.join(r['generator'] for r in rows if r['undefined'] == reasons)}: {reasons}.")
 
 
 def _cell(row: Mapping[str, Any], name: str) -> str:

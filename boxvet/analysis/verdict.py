@@ -24,8 +24,13 @@ class Verdict:
     """"gain", "no gain beyond noise" or "too few runs to tell"."""
     metrics: list[str]
     """Those that predict mAP, by the test that permutes generators."""
-    sentences: list[str]
+    paragraphs: list[list[str]]
+    """On the gain, the metrics, the savings and the strategies, where there is something to say."""
     next_step: str | None
+
+    @property
+    def sentences(self) -> list[str]:
+        return [sentence for paragraph in self.paragraphs for sentence in paragraph]
 
 
 def verdict(panel: dict[str, str], runs: pd.DataFrame, tables: dict[str, pd.DataFrame], level: float) -> Verdict:
@@ -36,9 +41,11 @@ def verdict(panel: dict[str, str], runs: pd.DataFrame, tables: dict[str, pd.Data
     winner = min(picks, key=lambda pick: pick["seeds"] < 2 or pick["picked_on"] == "test", default=None)
     gain, sentences = _gain(winner, ratios) if len(ratios) else (TOO_FEW, [])
     metrics, about_metrics = _metrics(tables, ratios, level)
-    sentences += about_metrics + _savings(tables["savings"]) + _strategies(tables["strategies"])
-    sentences = sentences or ["Too few runs to tell."]
-    return Verdict(panel["dataset"], panel["init"], gain, metrics, sentences, _next_step(winner, ratios, tables, level))
+    parts = (sentences, about_metrics, _savings(tables["savings"]), _strategies(tables["strategies"]))
+    paragraphs = [part for part in parts if part] or [["Too few runs to tell."]]
+    return Verdict(
+        panel["dataset"], panel["init"], gain, metrics, paragraphs, _next_step(winner, ratios, tables, level)
+    )
 
 
 def _gain(winner: dict[Any, Any] | None, runs: pd.DataFrame) -> tuple[str, list[str]]:
@@ -75,6 +82,7 @@ def _gain(winner: dict[Any, Any] | None, runs: pd.DataFrame) -> tuple[str, list[
     if winner["control_low"] > 0:
         sentences.append(f"It also beats repeating real images, by {winner['over_control']:.4f}.")
     elif winner["control_seeds"]:
+        sentences[0] = "Synthetic data helps, but perhaps no more than training for longer."
         sentences.append(
             f"Against repeating real images it is at {winner['over_control']:+.4f}, which is not shown to be above 0: "
             "the gain may come from the extra training steps."
@@ -105,7 +113,7 @@ def _metrics(tables: dict[str, pd.DataFrame], runs: pd.DataFrame, level: float) 
         f"rank correlation {top['r']:+.2f} over {count} generators, p = {top['p_any']:.2g} among {len(tests)} metrics"
     )
     if not passed:
-        return [], [f"No metric predicts mAP beyond chance. The nearest is {top['metric']} ({figures})."]
+        return [], [f"No metric is shown to predict mAP. The nearest is {top['metric']} ({figures})."]
     sentence = f"{top['metric']} predicts which generator is better ({figures})"
     if top["metric"] in COLUMNS and COLUMNS[top["metric"]].better == ("lower" if top["r"] > 0 else "higher"):
         sentence += ", though in the opposite direction to its usual reading"

@@ -31,11 +31,8 @@ def report(workspaces: tuple[Path, ...], results: tuple[Path, ...], out: Path | 
 def print_report(made: "Report", notes: bool = True) -> None:
     for verdict in made.findings.verdicts:
         click.echo(f"{verdict.dataset}, from {verdict.init}:")
-        click.echo(
-            textwrap.fill(
-                " ".join(verdict.sentences), 110, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
-            )
-        )
+        for sentences in verdict.paragraphs:
+            click.echo(textwrap.indent(textwrap.fill(" ".join(sentences), 110, break_on_hyphens=False), "  "))
         if verdict.next_step:
             click.echo(f"  Next: {verdict.next_step}")
     if not made.findings.verdicts:

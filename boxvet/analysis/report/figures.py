@@ -98,8 +98,9 @@ def _curves(runs: pd.DataFrame, styles: dict[str, Style]) -> Figure:
 def _heatmaps(table: pd.DataFrame, init: str) -> Figure:
     metrics, own = key_metrics(table, init), table[table["init"] == init]
     datasets = sorted(set(own["dataset"]))
-    height = 1.2 + 0.24 * len(metrics) + 0.08 * len(max(map(_short, datasets), key=len))
-    figure, all_axes = _panels(4, across=4, width=1.1 + 0.35 * len(datasets), height=height)
+    longest = len(max(map(_short, datasets), key=len))
+    height = 1.2 + 0.24 * len(metrics) + 0.08 * longest * (len(datasets) > 1)
+    figure, all_axes = _panels(4, across=4, width=max(1.1 + 0.35 * len(datasets), 0.09 * longest), height=height)
     for axes, (view, method) in zip(
         all_axes, itertools.product(("raw", "residual"), ("pearson", "spearman")), strict=True
     ):
@@ -113,7 +114,7 @@ def _heatmaps(table: pd.DataFrame, init: str) -> Figure:
             text = f"{r[row, column]:.2f}" + "*" * bool(q[row, column] < STAR)
             colour = "white" if abs(r[row, column]) > 0.6 else "black"
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=8, color=colour, in_layout=False)
-        axes.set_xticks(np.arange(len(datasets)) + 0.5, map(_short, datasets), rotation=90)
+        axes.set_xticks(np.arange(len(datasets)) + 0.5, map(_short, datasets), rotation=90 if len(datasets) > 1 else 0)
         names = metrics if axes is all_axes[0] else []
         axes.set_yticks(np.arange(len(names)) + 0.5, map(_short, names))
         axes.set(title=f"{view} {method.title()}", ylim=(len(metrics), 0), frame_on=False)

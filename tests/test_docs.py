@@ -13,7 +13,7 @@ import boxvet
 from boxvet.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *ROOT.glob("examples/*/README.md"), *sorted((ROOT / "docs").glob("*.md"))]
 LINES = [line for page in PAGES for line in page.read_text().splitlines() if line.startswith("boxvet ")]
 COMMANDS = [shlex.split(line, comments=True)[1:] for line in LINES if line.split()[1] in ("-w", *main.commands)]
 

@@ -1,5 +1,7 @@
 """`boxvet report`: its files, its page in Chromium, and results tables as people save them."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,3 +102,12 @@ def test_tables_that_are_refused(content, message, tmp_path):
 def test_the_table_is_never_overwritten(table, tmp_path):
     table.to_csv(tmp_path / "gains.csv")
     assert "overwrite" in cli("report", "--results", tmp_path / "gains.csv", "--out", tmp_path, status=1).output
+
+
+def test_the_worked_examples_table_gives_the_verdict_that_its_page_reports():
+    (verdict,) = analyse(read_results(Path(__file__).parents[1] / "examples/traffic-signs/results.csv")).verdicts
+    said = " ".join(verdict.sentences)
+    assert (verdict.gain, verdict.metrics) == ("gain", [])
+    assert all(
+        part in said for part in ("cut-and-paste at ratio 2", "+0.2175", "at least 0.1361", "with 43,", "-0.0256")
+    )

@@ -143,7 +143,8 @@ def _savings(table: pd.DataFrame) -> list[str]:
     outcome = f"a saving of {top['saved']:.0%}{interval}" if top["saved"] > 0 else "which saves nothing"
     return [
         f"With {top['generator']} and {top['real_share']:.0%} real images, the fitted curve reaches the mAP50 of all "
-        f"{top['n_real']:.0f} real ones with {top['real_needed']:.0f}, {outcome}."
+        f"{top['n_real']:.0f} real ones with {top['real_needed']:.0f}, {outcome}.",
+        "That is inflated if the generator or its teacher learnt from more real images than these.",
     ]
 
 

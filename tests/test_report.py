@@ -49,7 +49,7 @@ def test_workspaces_side_by_side_and_before_any_run(workspace, tmp_path):
     review(workspace, known_pool(workspace, tmp_path, 300, max_error=0.05))
     assert "there are none" in cli("-w", workspace.root, "report").stdout
     text, pictures = open_offline(workspace.root / "report/report.html")
-    assert "at most 5% of that pool" in text and pictures == 6
+    assert "at most 5% of that pool" in text and "A simulated annotator reviewed gen" in text and pictures == 6
 
     boxvet.train(workspace, ratios=[1], inits=["scratch"], epochs=1, imgsz=64)
     made = boxvet.report(workspace, workspace, out=tmp_path / "both")

@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -85,11 +84,18 @@ def work_queue(workspace: Workspace, annotator: Studio, project: int, truth: Tru
 
 
 def _submit(workspace: Workspace, annotator: Studio, task: Json, truth: Truth) -> None:
-    began = time.monotonic()
     if identity := identify(workspace, task):
-        result = _result(workspace, shown_regions(workspace, *identity), truth[task["data"]["source"]], _CLOSE_ENOUGH)
-        origin = {"parent_prediction": task["predictions"][0]["id"], "lead_time": time.monotonic() - began}
+        shown, true_boxes = shown_regions(workspace, *identity), truth[task["data"]["source"]]
+        result = _result(workspace, shown, true_boxes, _CLOSE_ENOUGH)
+        origin = {
+            "parent_prediction": task["predictions"][0]["id"],
+            "lead_time": _work(shown, true_boxes, _CLOSE_ENOUGH).seconds,
+        }
         annotator.call("POST", f"/api/tasks/{task['id']}/annotations/", json={"result": result} | origin)
+
+
+def _work(shown: Regions, truth: Boxes | None, close_enough: float) -> Work:
+    return work(as_boxes(shown), as_boxes(shown) if truth is None else truth, close_enough)
 
 
 def _result(workspace: Workspace, shown: Regions, truth: Boxes | None, close_enough: float) -> list[Json]:
@@ -114,7 +120,7 @@ def review_without_server(workspace: Workspace, pool: str, sources: Sequence[str
     )
     for source, image, version, regions in members.fetchall():
         shown, true_boxes = json.loads(regions), truth[source]
-        done.append(work(as_boxes(shown), as_boxes(shown) if true_boxes is None else true_boxes, least_iou))
+        done.append(_work(shown, true_boxes, least_iou))
         stamp = {"id": image, "created_at": _LONG_AGO, "updated_at": now}
         answer = {"parent_prediction": 1, "lead_time": done[-1].seconds, "completed_by": {"email": "simulated"}}
         answer["result"] = _result(workspace, shown, true_boxes, least_iou)

@@ -69,6 +69,7 @@ def write_report(findings: Findings, backgrounds: Sequence[Background], folder: 
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     templates.filters |= {"number": _number, "share": _share, "base64": lambda data: base64.b64encode(data).decode()}
+    templates.tests["simulated"] = lambda annotator: annotator.startswith("simulated")
     values = {"findings": findings, "backgrounds": backgrounds, "figures": pictures, "metrics": COLUMNS, "level": LEVEL}
     write_file(folder / PAGE, templates.get_template("page.html").render(values, rows=_rows, panels=_by_panel))
 

@@ -1,6 +1,9 @@
-"""Which way up a picture is, read in one place so that its boxes and its pixels are turned alike."""
+"""Opens a picture and reads which way up it is, in one place so that its boxes and its pixels are turned alike."""
 
 import struct
+import sys
+from pathlib import Path
+from typing import IO
 
 from PIL import ExifTags, Image
 
@@ -31,3 +34,10 @@ def upright(image: Image.Image) -> Image.Image:
     image.load()  # A PNG may keep its EXIF data at the end.
     turn = _TO_UPRIGHT.get(orientation(image))
     return image if turn is None else image.transpose(turn)
+
+
+def open_picture(file: str | Path | IO[bytes], formats: tuple[str, ...] | None = None) -> Image.Image:
+    """Pillow's own `open`. If the caller's program imports Ultralytics, that swaps in one which installs a package
+    when it meets a damaged file."""
+    original = getattr(sys.modules.get("ultralytics.utils.patches"), "_image_open", Image.open)
+    return original(file, formats=formats)

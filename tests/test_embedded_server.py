@@ -1,8 +1,10 @@
+import json
 import os
 import shutil
 import socket
 import stat
 import subprocess
+import sys
 
 import httpx
 import psutil
@@ -128,3 +130,17 @@ def test_the_launcher_refuses_other_hosts():
     for event in (("socket.getaddrinfo", ("else.invalid", 443)), ("socket.connect", (None, ("else.invalid", 443)))):
         with pytest.raises(ConnectionRefusedError):
             _refuse_outgoing(*event)
+
+
+def test_a_server_that_has_stepped_into_its_package_is_still_ours(workspace, tmp_path):
+    server = EmbeddedServer(workspace)
+    (package := tmp_path / "label_studio" / "core").mkdir(parents=True)
+    server.folder.mkdir()
+    command = [sys.executable, "-c", "print(flush=True); input()", "launcher.py"]
+    with subprocess.Popen(command, cwd=package, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        for folder, is_ours in ((server.folder, True), (tmp_path / "the original of a copy", False)):
+            launch = {"pid": process.pid, "folder": str(folder), "url": "", "port": 0}
+            (server.folder / "server.json").write_text(json.dumps(launch))
+            assert server.is_running() == is_ours
+        process.communicate(b"\n")

@@ -122,3 +122,10 @@ def test_bad_pool_names(name, workspace, tmp_path):
     take_in(workspace, noise_folder(tmp_path / "generated", 1), "gen")
     with pytest.raises(BoxvetError):
         check_pool_name(workspace, name)
+
+
+def test_a_damaged_file_in_a_program_that_has_imported_ultralytics(workspace, tmp_path):
+    import ultralytics  # noqa: F401
+
+    (noise_folder(tmp_path / "generated", 1) / "broken.png").write_text("no picture")
+    assert take_in(workspace, tmp_path / "generated", "gen") == 1

@@ -135,7 +135,7 @@ def test_provided_labels_go_for_audit_and_never_overwrite_an_answer(workspace, r
     options = {"pool": "gen", "map": ["*=building"]}
     assert boxvet.add(workspace, renders, audit=True, **options).pushed.pushed == 2
     assert set(states(workspace).values()) == {"pending"} and not pool_labels(workspace)
-    first, second = server_tasks(studio, workspace)
+    first, second = sorted(server_tasks(studio, workspace), key=lambda task: task["data"]["source"])
     answer(studio, first, keep=slice(1))
     answer(studio, second)
     boxvet.pull_reviewed(workspace)

@@ -50,7 +50,7 @@ def to_sample(entry: Entry, size: tuple[int, int] | None, findings: list[Finding
 
 def _read_header(path: str) -> Header | None:
     try:
-        with Image.open(path) as image:
+        with exif.open_picture(path) as image:
             turn = exif.orientation(image)
             return (*(image.size[::-1] if turn >= 5 else image.size), turn)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):

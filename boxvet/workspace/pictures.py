@@ -10,7 +10,7 @@ import xxhash
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
-from boxvet.exif import orientation, upright
+from boxvet.exif import open_picture, orientation, upright
 
 Pixels = NDArray[Any]
 """H x W x 3 RGB bytes."""
@@ -52,7 +52,7 @@ class Picture:
 def upright_rgb(content: bytes, reshaping: Reshaping | None = None) -> Picture:
     """The file itself if every decoder shows it alike, else the picture as a PNG."""
     try:
-        image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "WEBP", "BMP", "TIFF"))
+        image = open_picture(io.BytesIO(content), formats=("JPEG", "PNG", "WEBP", "BMP", "TIFF"))
         _check_size(*image.size)
         suffix = _plain_suffix(image, content)
         # OpenCV is the quicker, but only Pillow says why a file cannot be read.

@@ -126,8 +126,10 @@ class EmbeddedServer:
         with suppress(psutil.Error):
             if launch is not None:
                 process = psutil.Process(launch.pid)
-                command = " ".join(process.cmdline())
-                if process.cwd() == str(self.folder) and _LAUNCHER.name in command:
+                place = Path(process.cwd())
+                # While it starts, the server steps into its own package for a moment, to ask git for its version.
+                is_here = place == self.folder or (launch.folder == str(self.folder) and "label_studio" in place.parts)
+                if is_here and _LAUNCHER.name in " ".join(process.cmdline()):
                     return process
         return None
 
@@ -160,7 +162,7 @@ class EmbeddedServer:
         url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
         launch = _Launch(process.pid, str(self.folder), url, port)
         write_file(self._launch_file, json.dumps(asdict(launch)))
-        # Until the new program has taken over, the process shows our own command line.
+        # Its command line is empty for an instant.
         while process.poll() is None and not self.is_running():
             time.sleep(0.01)
         process.returncode = 0  # It is meant to outlive us; this keeps Python from warning of that.

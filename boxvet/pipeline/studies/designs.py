@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from boxvet.labeling.pools import REAL, REPEATED_REAL, images_for
@@ -69,7 +70,7 @@ class Cell:
         else:
             name = f"{self.generator}-{self.ratio:g}" if self.ratio else REAL
         strategy = f" ({self.strategy})" if self.strategy else ""
-        return f"{name}{strategy} from {self.init}, seed {self.seed}"
+        return f"{name}{strategy} from {Path(self.init).name}, seed {self.seed}"
 
     def earlier(self) -> "Cell | None":
         """The cell whose weights this one starts from."""

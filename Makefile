@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RESULTS := build/benchmarks
+BENCHMARKS := prelabel pull reading training grid metrics embedding report validity effort
 
 .PHONY: install demo test lint bench browser
 
@@ -34,15 +36,15 @@ browser: .venv/installed-dev
 			&& DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-liberation; } \
 		|| $(BIN)/playwright install chromium
 
-bench: install
+.venv/installed-bench: .venv/installed
 	$(BIN)/python -m pip install --editable '.[bench]'
-	$(BIN)/python benchmarks/bench_reading.py
-	$(BIN)/python benchmarks/bench_prelabel.py
-	$(BIN)/python benchmarks/bench_training.py
-	$(BIN)/python benchmarks/bench_pull.py
-	$(BIN)/python benchmarks/bench_effort.py
-	$(BIN)/python benchmarks/bench_validity.py
-	$(BIN)/python benchmarks/bench_metrics.py $(if $(DGM_EVAL),--dgm-eval $(DGM_EVAL))
-	$(BIN)/python benchmarks/bench_embedding.py
-	$(BIN)/python benchmarks/bench_grid.py
-	$(BIN)/python benchmarks/bench_report.py
+	touch $@
+
+# Figures go to the terminal and to figures.txt, progress to progress.txt.
+bench: SHELL := bash -o pipefail
+bench: .venv/installed-bench
+	@mkdir -p $(RESULTS) && rm -f $(RESULTS)/figures.txt $(RESULTS)/progress.txt
+	@for name in $(BENCHMARKS); do \
+		echo "== $$name"; \
+		$(BIN)/python -u benchmarks/bench_$$name.py 2>>$(RESULTS)/progress.txt || { tail $(RESULTS)/progress.txt; exit 1; }; \
+	done | tee $(RESULTS)/figures.txt

@@ -6,6 +6,7 @@ The embeddings are seeded random numbers with a decaying spectrum, as only their
 import contextlib
 import io
 import json
+import os
 import shutil
 import sys
 import time
@@ -158,7 +159,8 @@ def grid(work):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--dgm-eval", type=lambda text: str(Path(text).resolve()), help="a checkout of it")
+    checkout = {"default": os.environ.get("DGM_EVAL"), "help": "a checkout of it; default: $DGM_EVAL"}
+    options.add_argument("--dgm-eval", type=lambda text: str(Path(text).resolve()), **checkout)
     options.add_argument("--only", nargs="+", default=["grid", "small", "large"], choices=["grid", "small", "large"])
     arguments = options.parse_args()
     (work := arguments.work / "metrics").mkdir(parents=True, exist_ok=True)

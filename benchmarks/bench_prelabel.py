@@ -15,7 +15,7 @@ from boxvet.pipeline.generators.paste import CutAndPaste
 def main():
     options = parser(__doc__)
     options.add_argument("--images", type=int, default=3000)
-    options.add_argument("--repeats", type=int, default=3)
+    options.add_argument("--repeats", type=int, default=1)
     options.add_argument("--skip-stock", action="store_true", help="time boxvet alone")
     arguments = options.parse_args()
     work = arguments.work

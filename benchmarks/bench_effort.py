@@ -6,7 +6,7 @@ The audits run through boxvet's own ledger and policy, with a pull after every 1
 import secrets
 import shutil
 from collections import defaultdict
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import matplotlib.pyplot as plt
@@ -55,7 +55,7 @@ def prelabelled(scenario, folder):
     shutil.copytree(
         folder / "pool", images, ignore=shutil.ignore_patterns("[0-9]*") if scenario.pool == "road" else None
     )
-    with closing(boxvet.Workspace(base)) as workspace:
+    with boxvet.Workspace(base) as workspace:
         boxvet.prelabel(workspace, images, pool="pool", push=False)
     return base
 
@@ -65,7 +65,7 @@ def copy_of(base, seed):
     copy = base.with_name(f"copy-{secrets.token_hex(4)}")
     shutil.copytree(base, copy, ignore=shutil.ignore_patterns("pools", "first-look"))
     try:
-        with closing(boxvet.Workspace(copy)) as workspace:
+        with boxvet.Workspace(copy) as workspace:
             # The id seeds the random draws and the choice of held-out reviews.
             workspace.db.execute("UPDATE workspace SET id = ?", [f"seed {seed}"])
             yield workspace
@@ -75,7 +75,7 @@ def copy_of(base, seed):
 
 def stock_work(base, truth):
     """The same teacher at confidence 0.25: each image's work and mean confidence."""
-    with closing(boxvet.Workspace(base)) as workspace:
+    with boxvet.Workspace(base) as workspace:
         query = "SELECT source, boxes FROM members JOIN candidates USING (teacher, image) ORDER BY source"
         cut = Cut.fixed(0.25, len(workspace.classes))
         shown = {source: cut.apply(stored_boxes(boxes)) for source, boxes in workspace.db.execute(query)}

@@ -11,7 +11,7 @@ from common import HERE, dataset, parser, timed
 from PIL import Image
 
 import boxvet
-from boxvet.labeling.studio.client import connect
+from boxvet.labeling.studio.connection import connect
 from boxvet.labeling.studio.editor import MODEL_VERSION, editor_regions, task_key
 from boxvet.labeling.studio.projects import create_project
 

@@ -1,20 +1,17 @@
 """The report's time at the paper's size, the bootstrap's, and how often the verdict finds something in noise."""
 
 import itertools
-import sys
 import time
 
 import numpy as np
 import pandas as pd
-from common import HERE, parser, timed
+from common import parser, timed
+from tables import METRICS, grid
 
 from boxvet.analysis import analyse
 from boxvet.boxes import Boxes
 from boxvet.metrics.catalogue import BOX_METRICS, EMBEDDING_METRICS, ENCODERS
 from boxvet.metrics.resampling import resampled_map
-
-sys.path.append(str(HERE.parent / "tests"))
-from tables import METRICS, grid
 
 PAPERS_METRICS = [*map("_".join, itertools.product(EMBEDDING_METRICS, ENCODERS)), *list(BOX_METRICS)[:5]]
 

@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -13,6 +12,8 @@ from pathlib import Path
 import psutil
 
 HERE = Path(__file__).resolve().parent
+# Some builders are shared with the tests.
+sys.path.append(str(HERE.parent / "tests"))
 
 
 def parser(description: str) -> argparse.ArgumentParser:
@@ -64,5 +65,5 @@ def timed(arguments: list[object], work: Path, **variables: str) -> Timing:
                 process.wait(0.25)
         seconds = time.perf_counter() - began
     if process.wait():
-        raise subprocess.CalledProcessError(process.wait(), command, log.read_text())
+        raise RuntimeError(f"{' '.join(command)} failed:\n{log.read_text()}")
     return Timing(seconds, peak / 1e6, log.read_text())

@@ -21,8 +21,10 @@ if TYPE_CHECKING:
     from boxvet.pipeline.audit import requeue as requeue
     from boxvet.pipeline.audit import restore as restore
     from boxvet.pipeline.audit import watch as watch
+    from boxvet.pipeline.backup import backup as backup
     from boxvet.pipeline.curation import Curation as Curation
     from boxvet.pipeline.demo import demo as demo
+    from boxvet.pipeline.doctor.examination import doctor as doctor
     from boxvet.pipeline.export import export as export
     from boxvet.pipeline.first_look import first_look as first_look
     from boxvet.pipeline.generate import generate as generate
@@ -49,7 +51,9 @@ _MODULE_OF = {
     "Workspace": "workspace",
     "add": "pipeline.add",
     "adopt_teacher": "labeling.teacher",
+    "backup": "pipeline.backup",
     "demo": "pipeline.demo",
+    "doctor": "pipeline.doctor.examination",
     "export": "pipeline.export",
     "first_look": "pipeline.first_look",
     "generate": "pipeline.generate",

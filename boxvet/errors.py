@@ -1,5 +1,6 @@
 """The errors that boxvet raises on purpose."""
 
+import sys
 from collections.abc import Sequence
 
 _PROBLEMS_SHOWN = 200
@@ -11,6 +12,10 @@ class BoxvetError(Exception):
 
 class StudioUnavailable(BoxvetError):
     """Label Studio did not answer properly; the same call may work later."""
+
+
+def missing_extra(needer: str, extra: str) -> BoxvetError:
+    return BoxvetError(f"{needer} needs an optional extra. Run `{sys.executable} -m pip install 'boxvet[{extra}]'`.")
 
 
 def refuse_all(headline: str, problems: Sequence[str]) -> BoxvetError:

@@ -7,7 +7,7 @@ import math
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -101,7 +101,7 @@ def prune(folder: Path, wanted: Mapping[str, object]) -> set[str]:
     return present & wanted.keys()
 
 
-def walk(folder: Path) -> list[str]:
+def walk(folder: Path, skipped: Collection[str] = ()) -> list[str]:
     """Every file below `folder` that is not hidden, sorted. As text, since paths are slow by the thousand."""
     found: list[str] = []
     visited = set()
@@ -112,7 +112,7 @@ def walk(folder: Path) -> list[str]:
             continue
         visited.add(real_parent)
         # A workspace within the folder must not bring its real images and its pools along.
-        own = OWN_FOLDERS if LEDGER_FILE in names or UNFINISHED_LEDGER in names else ()
+        own = OWN_FOLDERS if LEDGER_FILE in names or UNFINISHED_LEDGER in names else skipped
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in own)
         found += [f"{parent}{os.sep}{name}" for name in names if not name.startswith(".")]
     return sorted(found)

@@ -3,7 +3,6 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 from helpers import (
@@ -217,7 +216,7 @@ def test_two_commands_at_once_double_nothing(workspace, studio, tmp_path):
     propose(workspace, noise_folder(tmp_path / "generated", 20))
 
     def prelabel(_):
-        with closing(boxvet.Workspace(workspace.root)) as own:
+        with boxvet.Workspace(workspace.root) as own:
             return boxvet.prelabel(own, pool="gen")
 
     with ThreadPoolExecutor(2) as threads:

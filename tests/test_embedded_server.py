@@ -14,7 +14,8 @@ from helpers import BOXVET, PROPOSED_ROWS, answer, cli, noise_folder, pool_label
 import boxvet
 from boxvet import BoxvetError
 from boxvet.labeling.simulated import sign_up
-from boxvet.labeling.studio.client import Studio, connect
+from boxvet.labeling.studio.client import Studio
+from boxvet.labeling.studio.connection import connect
 from boxvet.labeling.studio.launcher import _refuse_outgoing
 from boxvet.labeling.studio.server import EmbeddedServer
 

@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 import boxvet
 from boxvet import BoxvetError
 from boxvet.labeling import simulated
-from boxvet.labeling.studio.client import connect
+from boxvet.labeling.studio.connection import connect
 from boxvet.labeling.studio.projects import last_project
 from boxvet.labeling.studio.server import EmbeddedServer
 from boxvet.labeling.teacher import current_teacher

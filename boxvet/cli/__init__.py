@@ -2,14 +2,19 @@
 
 import click
 
-from boxvet.cli import audit, data, reporting, scoring, setup, studio, training
+from boxvet.cli import audit, care, data, reporting, scoring, setup, studio, training
 from boxvet.cli.options import Group
 
 
-@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="boxvet")
 def main() -> None:
-    """Label generated images with a teacher and a human audit, then find out whether they help."""
+    """Label generated images with a teacher and a human audit, then find out whether they help.
+
+    `boxvet status` always says what to run next.
+
+    Example: boxvet demo
+    """
 
 
 for command in (
@@ -30,5 +35,7 @@ for command in (
     scoring.score,
     training.train,
     reporting.report,
+    care.backup,
+    care.doctor,
 ):
     main.add_command(command)

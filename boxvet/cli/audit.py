@@ -9,7 +9,7 @@ import click
 import boxvet
 from boxvet.cli import printing
 from boxvet.cli.audit_text import describe_bound, print_pulled, print_status
-from boxvet.cli.options import Command, list_option, open_workspace, pools_option, share
+from boxvet.cli.options import Command, list_option, open_workspace, pool_option, pools_option, share
 
 if TYPE_CHECKING:
     from boxvet.labeling.pull import Pulled
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.command(cls=Command)
 @click.argument("images", required=False, type=click.Path(path_type=Path))
-@click.option("--pool", required=True, metavar="NAME", help="The pool, usually named after the generator.")
+@pool_option("The pool, usually named after the generator.")
 @click.option(
     "--conf", type=click.FloatRange(0, 1, min_open=True, max_open=True), help="One fixed confidence threshold."
 )
@@ -52,7 +52,7 @@ def prelabel(images: Path | None, pool: str, no_push: bool, **options: Any) -> N
 
 
 @click.command("pull-reviewed", cls=Command)
-@pools_option
+@pools_option()
 @click.option("--export", type=click.Path(path_type=Path), metavar="FILE", help="Read a JSON export; use no server.")
 @click.option("--watch", is_flag=True, help="Keep pulling until the audit is finished.")
 @click.option("--full", is_flag=True, help="Look at every task, not just at those that changed lately.")
@@ -77,7 +77,7 @@ def _print_news(pulled: "Pulled") -> None:
 
 @click.command(cls=Command)
 @click.argument("sources", nargs=-1)
-@click.option("--pool", required=True, metavar="NAME", help="The pool.")
+@pool_option()
 @list_option("--state", "states", metavar="STATE", help="Only images in these states, such as skipped or rejected.")
 @click.option("--annotator", metavar="EMAIL", help="Only images whose answer is this person's.")
 @click.option("--share", "part", type=share, help="A seeded random share of them, such as 0.1; 1 for all.")
@@ -111,7 +111,7 @@ def requeue(
 
 
 @click.command(cls=Command)
-@click.option("--pool", required=True, metavar="NAME", help="The pool.")
+@pool_option()
 def restore(pool: str) -> None:
     """Bring back pulled answers that were deleted in Label Studio by mistake.
 

@@ -8,7 +8,7 @@ import click
 
 import boxvet
 from boxvet.cli import printing
-from boxvet.cli.options import Command, Function, list_option, named_workspace, open_workspace, share
+from boxvet.cli.options import Command, Function, list_option, named_workspace, open_workspace, pool_option, share
 
 _FORMATS = ("yolo", "coco", "voc", "cvat", "label-studio", "cityscapes", "citypersons", "synscapes")
 _PATH = click.Path(path_type=Path)
@@ -65,7 +65,7 @@ def init(dataset: Path, **options: Any) -> None:
 
 
 @click.command(cls=Command)
-@click.option("--pool", required=True, metavar="NAME", help="The pool.")
+@pool_option()
 @click.option("--map", multiple=True, metavar="A,B=C", help="Take its classes A and B for our C; A= drops A.")
 @click.option("--audit", is_flag=True, help="Have annotators check the labels before they count.")
 @_dataset_options
@@ -81,7 +81,7 @@ def add(dataset: Path, **options: Any) -> None:
 
 @click.command(cls=Command)
 @click.argument("kind", type=click.Choice(["cut-and-paste", "diffusers"]))
-@click.option("--pool", required=True, metavar="NAME", help="The pool.")
+@pool_option()
 @click.option("--count", required=True, type=click.IntRange(min=1), help="How many images the pool shall have.")
 @click.option("--seed", default=0, type=click.IntRange(min=0), help="Default: 0.")
 @click.option("--audit", is_flag=True, help="Push the images for review at once.")
@@ -114,7 +114,7 @@ def generate(kind: str, pool: str, count: int, seed: int, audit: bool, batch: in
 @click.command(cls=Command)
 @click.option("--out", required=True, type=_PATH, metavar="DIR", help="A new or empty folder.")
 @click.option("--format", default="yolo", type=click.Choice(_FORMATS[:3]), help="Default: yolo.")
-@click.option("--pool", metavar="NAME", help="This pool's usable images. Default: the real data.")
+@pool_option("This pool's usable images. Default: the real data.", required=False)
 @click.option("--ratio", type=share, help="With --pool: its mix at this ratio, and the real val and test.")
 @list_option("--split", "splits", metavar="LIST", help="Only these of train, val and test.")
 def export(out: Path, splits: list[str] | None, **options: Any) -> None:
@@ -127,7 +127,7 @@ def export(out: Path, splits: list[str] | None, **options: Any) -> None:
 
 
 @click.command(cls=Command)
-@click.option("--pool", required=True, metavar="NAME", help="The pool.")
+@pool_option()
 @click.option("--provided", is_flag=True, help="Also the images that came with labels.")
 def remove(pool: str, provided: bool) -> None:
     """Take a pool's unanswered images out of it, and the pool too if nothing is left.

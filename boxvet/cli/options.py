@@ -1,5 +1,6 @@
 """What all commands share: the workspace option, lists, and how refusals end."""
 
+import inspect
 import os
 import sqlite3
 from collections.abc import Callable
@@ -37,6 +38,8 @@ class Command(click.Command):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.params.append(_workspace_option())
+        # So marked, a paragraph is not wrapped, and the example can be copied.
+        self.help = self.help and inspect.cleandoc(self.help).replace("\n\nExample:", "\n\n\b\nExample:")
 
     def invoke(self, context: click.Context) -> Any:
         try:
@@ -50,7 +53,7 @@ class Command(click.Command):
         except sqlite3.Error as error:
             raise click.ClickException(
                 f"The workspace's ledger cannot be used: {error}. Check the free disk space and the folder's "
-                "permissions; if the ledger is damaged, restore it from a backup."
+                "permissions. If `boxvet doctor` finds the ledger damaged, restore it from a backup."
             ) from error
 
 
@@ -94,8 +97,20 @@ def recipe_options(command: Function) -> Function:
     return click.option("--epochs", type=click.IntRange(min=1), help="The most epochs to train.")(command)
 
 
-def pools_option(command: Function) -> Function:
-    return list_option("--pool", "pools", metavar="NAME", help="Only these pools. Default: all.")(command)
+def _complete_pools(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
+    from boxvet.workspace.folder import default_root
+
+    # Their folders, since opening the ledger may wait for another command.
+    folders = Path(context.meta.get(_WORKSPACE) or default_root()).expanduser().glob("pools/*")
+    return sorted(folder.name for folder in folders if folder.name.startswith(begun))
+
+
+def pool_option(help: str = "The pool.", required: bool = True) -> Callable[[Function], Function]:
+    return click.option("--pool", required=required, metavar="NAME", help=help, shell_complete=_complete_pools)
+
+
+def pools_option(help: str = "Only these pools. Default: all.") -> Callable[[Function], Function]:
+    return list_option("--pool", "pools", metavar="NAME", help=help, shell_complete=_complete_pools)
 
 
 def ratios_option(command: Function) -> Function:

@@ -15,7 +15,7 @@ _FOLDER = click.Path(path_type=Path)
 
 
 @click.command(cls=Command)
-@pools_option
+@pools_option()
 @ratios_option
 @click.option("--real", type=_FOLDER, metavar="DIR", help="Score plain folders against this one; use no workspace.")
 @click.option("--synthetic", type=_FOLDER, multiple=True, metavar="DIR...", help="With --real: the folders to score.")

@@ -9,7 +9,13 @@ import click
 
 import boxvet
 from boxvet.cli import printing
-from boxvet.cli.options import Command, list_option, named_workspace, open_workspace, recipe_options
+from boxvet.cli.options import (
+    Command,
+    named_workspace,
+    open_workspace,
+    pools_option,
+    recipe_options,
+)
 from boxvet.cli.reporting import print_report
 
 if TYPE_CHECKING:
@@ -52,7 +58,7 @@ def _let_user_review(access: "StudioAccess", count: int) -> None:
 @click.option("--init", "start", metavar="pretrained|scratch|FILE", help="What to start from. Default: pretrained.")
 @click.option("--weights", type=click.Path(path_type=Path), metavar="FILE", help="Adopt this detector; train nothing.")
 @click.option("--refit", is_flag=True, help="Learn from the reviews so far, and renew the untouched tasks.")
-@list_option("--pool", "pools", metavar="NAME", help="With --refit, only these pools. Default: all.")
+@pools_option("With --refit, only these pools. Default: all.")
 @recipe_options
 def teacher(start: str | None, weights: Path | None, refit: bool, pools: list[str] | None, **recipe: Any) -> None:
     """Train the teacher on the real training split, adopt your own, or refit it on reviews.

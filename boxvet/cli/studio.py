@@ -1,5 +1,7 @@
 """studio up, down, invite and env."""
 
+from urllib.parse import urlsplit
+
 import click
 
 import boxvet
@@ -9,7 +11,10 @@ from boxvet.cli.options import Group, open_workspace
 
 @click.group(cls=Group)
 def studio() -> None:
-    """Run the workspace's own Label Studio."""
+    """Run the workspace's own Label Studio.
+
+    Example: boxvet studio up
+    """
 
 
 @studio.command()
@@ -41,13 +46,12 @@ def invite(reset: bool) -> None:
 
     Example: boxvet studio invite
     """
-    workspace = open_workspace()
-    click.echo(boxvet.studio_invite(workspace, reset=reset))
+    click.echo(link := boxvet.studio_invite(open_workspace(), reset=reset))
     click.echo("Whoever signs up can change or delete every project, so pull often.", err=True)
-    if workspace.config.studio.host == "127.0.0.1" and not workspace.config.studio.public_url:
+    if urlsplit(link).hostname in ("127.0.0.1", "localhost"):
         click.echo(
-            "The link works on this machine or through an SSH tunnel. For other machines, set `host` and "
-            "`public_url` under [studio] in boxvet.toml, then run `boxvet studio down` and this again.",
+            "The link works on this machine or through an SSH tunnel. To open the embedded server to other machines, "
+            "set `host` and `public_url` under [studio] in boxvet.toml, then run `boxvet studio down` and this again.",
             err=True,
         )
 

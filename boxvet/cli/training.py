@@ -6,12 +6,20 @@ import click
 
 import boxvet
 from boxvet.cli import printing
-from boxvet.cli.options import Command, list_option, open_workspace, pools_option, ratios_option, recipe_options, share
+from boxvet.cli.options import (
+    Command,
+    list_option,
+    open_workspace,
+    pools_option,
+    ratios_option,
+    recipe_options,
+    share,
+)
 from boxvet.console import duration
 
 
 @click.command(cls=Command)
-@pools_option
+@pools_option()
 @ratios_option
 def mix(pools: list[str] | None, ratios: list[float] | None) -> None:
     """Write real + synthetic training sets to mixes/, for your own use.
@@ -27,7 +35,7 @@ def mix(pools: list[str] | None, ratios: list[float] | None) -> None:
 @click.command(cls=Command)
 @click.option("--design", type=click.Choice(["ratios", "savings", "strategies"]), help="Default: ratios.")
 @click.option("--preset", metavar="NAME", help="quick, paper-ratios, paper-savings or paper-strategies.")
-@pools_option
+@pools_option()
 @ratios_option
 @list_option("--shares", item=share, metavar="LIST", help="For savings: the real shares of the total, such as 0,0.1.")
 @click.option("--sizes", type=int, help="For savings: how many totals for each share.")

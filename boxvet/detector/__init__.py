@@ -4,7 +4,18 @@ Every job runs in a child process, where Ultralytics and OpenVINO are cut off fr
 user's own settings. The modules imported here load neither of them, nor torch.
 """
 
-from boxvet.detector.jobs import CHECKPOINT, LOADER_WORKERS, Compute, Epoch, Trained, describe, devices, predict, train
+from boxvet.detector.jobs import (
+    CHECKPOINT,
+    LOADER_WORKERS,
+    Compute,
+    Epoch,
+    Trained,
+    describe,
+    devices,
+    predict,
+    train,
+    try_out,
+)
 from boxvet.detector.process import OutOfMemory, Stop, cause_of
 from boxvet.detector.weights import starting_point
 
@@ -22,4 +33,5 @@ __all__ = [
     "predict",
     "starting_point",
     "train",
+    "try_out",
 ]

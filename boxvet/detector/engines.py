@@ -5,7 +5,6 @@ to the logits of `RawNetwork`.
 """
 
 import json
-import os
 import threading
 from collections.abc import Callable
 from importlib.metadata import version
@@ -16,6 +15,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from boxvet.cores import thread_count
 from boxvet.detector.hardware import torch_uses_bf16
 from boxvet.files import file_digest, write_file
 
@@ -41,7 +41,7 @@ class OpenVinoEngine:
         native_bf16 = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         self._precision = "bf16" if precision == "auto" and native_bf16 else "f32"
         # Spare threads decode the next pictures while the cores are busy.
-        self.threads = min(os.cpu_count() or 1, 16) + 2
+        self.threads = thread_count() + 2
 
     def _convert(self, weights: str) -> int:
         import openvino

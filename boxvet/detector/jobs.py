@@ -99,6 +99,12 @@ def devices(wanted: str, log: Path) -> list[str]:
     return list(message["devices"])
 
 
+def try_out(compute: Compute, log: Path) -> dict[str, str]:
+    """The `device` that a job would get, with its `name`, its `precision` and the version of `torch`."""
+    (message,) = run_job("detector.trial", asdict(compute), log)
+    return message
+
+
 def describe(weights: Path, log: Path) -> tuple[list[str], int | None]:
     """A checkpoint's classes and, if it says, its image size. Refuses a file that is no YOLO detector."""
     (message,) = run_job("detector.checkpoint", {"weights": weights}, log)

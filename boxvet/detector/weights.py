@@ -24,9 +24,13 @@ def starting_point(init: str, model: str, base: Path) -> str | Path:
     return checkpoint
 
 
-def _pretrained(model: str) -> Path:
+def pretrained_file(model: str) -> Path:
     # The older families' weights for this version of the library have a "u" in their names.
-    checkpoint = cache_folder() / "weights" / f"{model}{'u' * model.startswith(('yolov3', 'yolov5'))}.pt"
+    return cache_folder() / "weights" / f"{model}{'u' * model.startswith(('yolov3', 'yolov5'))}.pt"
+
+
+def _pretrained(model: str) -> Path:
+    checkpoint = pretrained_file(model)
     if problem := download("COCO-pretrained weights", _RELEASE_URL, checkpoint):
         raise BoxvetError(
             f"The COCO-pretrained weights could not be had ({problem}). You can:\n"

@@ -49,8 +49,29 @@ def find_encoder(kind: str, source: str | None, base: Path) -> Encoder:
     return Encoder(kind, name, weights, digest.hexdigest())
 
 
+def is_at_hand(kind: str, source: str | None, base: Path) -> bool:
+    """Whether `find_encoder` would download nothing."""
+    if not source:
+        return _inception_file().is_file()
+    return (base / Path(source).expanduser()).exists() or (kind == "dinov2" and _in_hub_cache(source) is not None)
+
+
+def _inception_file() -> Path:
+    return cache_folder() / "weights" / _INCEPTION_FILE
+
+
+def _in_hub_cache(name: str) -> Path | None:
+    import huggingface_hub
+
+    try:
+        cached = [huggingface_hub.try_to_load_from_cache(name, file) for file in _DINOV2_FILES]
+    except ValueError:  # It is no name that the hub could have.
+        return None
+    return Path(str(cached[0])).parent if all(isinstance(file, str) for file in cached) else None
+
+
 def _fetch_inception() -> Path:
-    weights = cache_folder() / "weights" / _INCEPTION_FILE
+    weights = _inception_file()
     if problem := download("the FID Inception weights", _INCEPTION_RELEASE, weights):
         raise BoxvetError(
             f"The FID Inception weights could not be had ({problem}). Save {_INCEPTION_RELEASE}/{_INCEPTION_FILE} "
@@ -64,10 +85,9 @@ def _fetch_from_hub(name: str) -> Path:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub
 
+    if cached := _in_hub_cache(name):
+        return cached
     try:
-        cached = [huggingface_hub.try_to_load_from_cache(name, file) for file in _DINOV2_FILES]
-        if all(isinstance(file, str) for file in cached):
-            return Path(str(cached[0])).parent
         note(f"Downloading {name} from the Hugging Face hub.")
         return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(_DINOV2_FILES)))
     except Exception as error:  # The hub passes on those of whichever HTTP library it uses.

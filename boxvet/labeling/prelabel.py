@@ -18,7 +18,7 @@ from boxvet.labeling.push import TASKS_PER_IMPORT, UNPROPOSED, awaits_proposals
 from boxvet.labeling.pusher import Pusher
 from boxvet.labeling.spares import set_spares_aside
 from boxvet.labeling.steering import set_policy, steer
-from boxvet.labeling.studio.client import external_server
+from boxvet.labeling.studio.connection import external_server
 from boxvet.labeling.studio.server import Login
 from boxvet.labeling.teacher import Teacher, current_teacher, ensure_validated, propose
 from boxvet.labeling.tuning import pool_cut

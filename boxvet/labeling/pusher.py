@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from boxvet.console import note
@@ -46,7 +46,7 @@ class Pusher:
 
     def _run(self) -> None:
         try:
-            with closing(Workspace(self._root)) as workspace:
+            with Workspace(self._root) as workspace:
                 self._push_until_told(workspace)
         except Exception as error:
             self._error = error

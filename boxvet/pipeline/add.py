@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from boxvet.arguments import as_list
 from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import REPEATED_SPLIT, Dataset, Finding
 from boxvet.formats.yolo_labels import boxes_of, format_labels
@@ -14,7 +15,7 @@ from boxvet.labeling.pools import state_counts, write_pools
 from boxvet.labeling.prelabel import Prelabelled, prelabel
 from boxvet.labeling.regions import as_regions
 from boxvet.labeling.reviews import add_request, settle
-from boxvet.pipeline.class_rules import as_list, plan_attachments, read_renames
+from boxvet.pipeline.class_rules import plan_attachments, read_renames
 from boxvet.pipeline.curation import Curation, curate
 from boxvet.pipeline.init import read_dataset
 from boxvet.pipeline.results import write_results

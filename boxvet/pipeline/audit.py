@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from boxvet.arguments import as_list
 from boxvet.console import note
 from boxvet.errors import BoxvetError, StudioUnavailable
 from boxvet.labeling.pools import describe_left, images_left
@@ -12,7 +13,6 @@ from boxvet.labeling.requeue import request_second_review
 from boxvet.labeling.reviews import restore_deleted
 from boxvet.labeling.steering import steer_pools
 from boxvet.labeling.studio.client import NotFound
-from boxvet.pipeline.class_rules import as_list
 from boxvet.pipeline.results import write_results
 from boxvet.workspace import Workspace
 
@@ -33,6 +33,14 @@ def pull_reviewed(
         return pull(workspace, pools, full)
     finally:
         write_results(workspace)
+
+
+def pull_if_possible(workspace: Workspace, pools: list[str], everything: bool = False) -> None:
+    try:
+        pull(workspace, pools, everything)
+    except StudioUnavailable as error:
+        note(f"Going on with the answers pulled so far; `boxvet pull-reviewed --full` will catch up. {error}")
+    write_results(workspace)
 
 
 def watch(

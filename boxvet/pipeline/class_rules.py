@@ -6,11 +6,6 @@ from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import clean_name
 
 
-def as_list(values: Sequence[str]) -> list[str]:
-    """A caller of the Python API may give one value without a list around it."""
-    return [values] if isinstance(values, str) else list(values)
-
-
 def plan_classes(
     names: Sequence[str], merge: Sequence[str], keep: Sequence[str], gone: Collection[int] = ()
 ) -> tuple[list[str], list[int]]:

@@ -19,7 +19,7 @@ from boxvet.labeling import simulated
 from boxvet.labeling.pools import usable_images
 from boxvet.labeling.prelabel import prelabel
 from boxvet.labeling.studio.access import StudioAccess, studio_down, studio_up
-from boxvet.labeling.studio.client import connect_embedded
+from boxvet.labeling.studio.connection import connect_embedded
 from boxvet.labeling.studio.projects import last_project
 from boxvet.labeling.teacher import current_teacher, train_teacher
 from boxvet.layout import LEDGER_FILE

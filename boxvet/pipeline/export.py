@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from boxvet.arguments import as_list
 from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.files import write_csv
@@ -16,7 +17,6 @@ from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.pools import describe_left, images_left, usable_images
 from boxvet.labeling.steering import steer_pools
 from boxvet.layout import OWN_FOLDERS
-from boxvet.pipeline.class_rules import as_list
 from boxvet.pipeline.mixes import Mixer, check_audited
 from boxvet.workspace import SPLITS, LabelledImage, Workspace
 

@@ -1,7 +1,6 @@
 """Makes images and takes them into a pool. Image `i` depends on the settings, the seed and `i` alone."""
 
 import json
-import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +10,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from boxvet.arguments import as_list
 from boxvet.console import progress
+from boxvet.cores import thread_count
 from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import Finding
 from boxvet.formats.yolo_labels import format_labels
 from boxvet.labeling.intake import admit, check_pool_name
 from boxvet.pipeline.add import Added, finish_adding
-from boxvet.pipeline.class_rules import as_list
 from boxvet.pipeline.generators.diffusion import Diffusion, DiffusionSampler
 from boxvet.pipeline.generators.paste import CutAndPaste
 from boxvet.workspace import Workspace
@@ -104,7 +104,7 @@ def _paste(workspace: Workspace, seed: int) -> Draw:
     paster = CutAndPaste(workspace)
 
     def draw(indices: Sequence[int]) -> list[Made]:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as threads:
+        with ThreadPoolExecutor(thread_count()) as threads:
             drawn = threads.map(lambda index: paster.draw(np.random.default_rng([seed, index])), indices)
             return [(picture, format_labels(boxes)) for picture, boxes in drawn]
 

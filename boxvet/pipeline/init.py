@@ -3,18 +3,19 @@
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
+from boxvet.arguments import as_list
 from boxvet.errors import BoxvetError
 from boxvet.files import write_file
 from boxvet.formats.dataset import Dataset
 from boxvet.formats.measuring import measure
 from boxvet.formats.reading import read_annotations
 from boxvet.layout import CONFIG_FILE, LEDGER_FILE, OWN_FOLDERS, STORE_FOLDER, UNFINISHED_LEDGER
-from boxvet.pipeline.class_rules import as_list, plan_attachments, plan_classes
+from boxvet.pipeline.class_rules import plan_attachments, plan_classes
 from boxvet.pipeline.curation import Curation, curate
 from boxvet.pipeline.first_look import write_contact_sheets
 from boxvet.pipeline.real import choose_splits, store_real
@@ -110,7 +111,7 @@ def creating_workspace(root: Path, config: Config | None = None) -> Iterator[Wor
             try:
                 _discard_unfinished_ledger(root)
                 (root / UNFINISHED_LEDGER).touch()
-                with closing(Workspace(root, UNFINISHED_LEDGER)) as workspace:
+                with Workspace(root, UNFINISHED_LEDGER) as workspace:
                     yield workspace
             except BaseException:
                 _discard_unfinished_ledger(root)
@@ -122,7 +123,7 @@ def creating_workspace(root: Path, config: Config | None = None) -> Iterator[Wor
             (root / UNFINISHED_LEDGER).replace(root / LEDGER_FILE)
         finally:
             lock.unlink(missing_ok=True)
-    with closing(Workspace(root)) as workspace:
+    with Workspace(root) as workspace:
         write_findings(workspace)
         write_contact_sheets(workspace)
 

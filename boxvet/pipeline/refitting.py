@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from boxvet.console import note
-from boxvet.errors import BoxvetError, StudioUnavailable
-from boxvet.labeling.pull import pull
+from boxvet.errors import BoxvetError
 from boxvet.labeling.refit import Trial, refit, renew_proposals
 from boxvet.labeling.steering import steer_pools
 from boxvet.labeling.teacher import REFITTED, current_teacher
+from boxvet.pipeline.audit import pull_if_possible
 from boxvet.pipeline.results import write_results
 from boxvet.workspace import Workspace
 
@@ -37,21 +36,14 @@ def refit_teacher(
         raise BoxvetError("There is no teacher to refit. Run `boxvet teacher` first.")
     defaults = workspace.config.teacher
     settings = defaults.overridden(epochs=epochs or defaults.refit_epochs, imgsz=imgsz or teacher.imgsz, batch=batch)
-    _pull_if_possible(workspace, pools)
+    pull_if_possible(workspace, pools)
     trial, renewed = refit(workspace, pools, settings, seed), 0
     teacher = trial.teacher if trial.adopted else teacher
     # Also if this refit lost: the one before may have been killed while it renewed.
     if teacher.origin.startswith(REFITTED):
-        _pull_if_possible(workspace, pools)
+        pull_if_possible(workspace, pools)
         renewed = sum(renew_proposals(workspace, pool, teacher) for pool in pools)
         steer_pools(workspace, pools, afresh=True)
-        _pull_if_possible(workspace, pools, everything=True)
+        pull_if_possible(workspace, pools, everything=True)
     write_results(workspace)
     return Refitted(**vars(trial), renewed=renewed)
-
-
-def _pull_if_possible(workspace: Workspace, pools: list[str], everything: bool = False) -> None:
-    try:
-        pull(workspace, pools, everything)
-    except StudioUnavailable as error:
-        note(f"Going on with the answers pulled so far; `boxvet pull-reviewed --full` will catch up. {error}")

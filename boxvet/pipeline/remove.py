@@ -5,6 +5,8 @@ import shutil
 from boxvet.labeling.pools import state_counts
 from boxvet.labeling.proposals import UNTOUCHED
 from boxvet.labeling.pull import pull
+from boxvet.labeling.studio.pictures import shared_folder
+from boxvet.labeling.studio.server import EmbeddedServer
 from boxvet.pipeline.results import write_results
 from boxvet.workspace import Workspace
 from boxvet.workspace.findings import write_findings
@@ -40,7 +42,8 @@ def remove(workspace: Workspace, *, pool: str, provided: bool = False) -> int:
         with workspace.lock_pool(pool), workspace.transaction():
             for table, column in (("projects", "pool"), ("findings", "scope"), ("pools", "name")):
                 workspace.db.execute(f"DELETE FROM {table} WHERE {column} = ?", [pool])
-            for folder in (workspace.root / "pools" / pool, workspace.root / "studio" / "served" / pool):
+            served = (EmbeddedServer(workspace).served / pool, shared_folder(workspace, pool))
+            for folder in filter(None, (workspace.root / "pools" / pool, *served)):
                 shutil.rmtree(folder, ignore_errors=True)
         write_findings(workspace)
     write_results(workspace)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from boxvet.arguments import as_list
 from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.layout import CONFIG_FILE, LEDGER_FILE, STORE_FOLDER
@@ -38,6 +39,13 @@ class LabelledImage(NamedTuple):
         return self.name.partition(".")[0]
 
 
+def default_root() -> Path:
+    """The folder that BOXVET_WORKSPACE names, else the current one or its nearest parent that is a workspace."""
+    here = Path.cwd()
+    nearest = (folder for folder in (here, *here.parents) if (folder / LEDGER_FILE).is_file())
+    return Path(os.environ.get("BOXVET_WORKSPACE") or next(nearest, here))
+
+
 class Workspace:
     """An open workspace. Each thread needs one of its own."""
 
@@ -57,12 +65,15 @@ class Workspace:
     def close(self) -> None:
         self._close()
 
+    def __enter__(self) -> "Workspace":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     @classmethod
     def find(cls) -> "Workspace":
-        """The one that BOXVET_WORKSPACE names, else the current folder or its nearest parent that is one."""
-        here = Path.cwd()
-        nearest = (folder for folder in (here, *here.parents) if (folder / LEDGER_FILE).is_file())
-        return cls(os.environ.get("BOXVET_WORKSPACE") or next(nearest, here))
+        return cls(default_root())
 
     @cached_property
     def id(self) -> str:
@@ -99,7 +110,7 @@ class Workspace:
     def pools(self, only: Sequence[str] = ()) -> list[str]:
         """The names of all pools, or of those in `only`, which must exist."""
         names = [name for (name,) in self.db.execute("SELECT name FROM pools ORDER BY name")]
-        wanted = [only] if isinstance(only, str) else list(dict.fromkeys(only))
+        wanted = list(dict.fromkeys(as_list(only)))
         if unknown := [name for name in wanted if name not in names]:
             raise BoxvetError(
                 f"There is no pool named {unknown[0]}. "

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import os
 import sqlite3
 import stat
 import threading
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from boxvet.console import progress
+from boxvet.cores import thread_count
 from boxvet.files import write_file
 from boxvet.workspace.ledger import transaction
 
@@ -61,6 +61,16 @@ class ImageStore:
     def path(self, name: str) -> Path:
         return Path(self.location(name))
 
+    def is_intact(self, image: StoredImage) -> bool:
+        """A file that was stored as it came is known by its hash, and a converted one, a PNG, by its pixels."""
+        from boxvet.workspace.pictures import UnreadablePicture, upright_rgb
+
+        try:
+            content = self.path(image.name).read_bytes()
+            return _id_of(content) == image.id or upright_rgb(content).likeness.pixels == image.pixels
+        except (OSError, UnreadablePicture):
+            return False
+
     def add(self, pictures: Iterable[Incoming], count: int) -> Iterator[Taken | str]:
         """Copy pictures in, yielding for each its stored image or why it has none. Equal pictures share one."""
         # Imported here, so that commands which take in no picture start without OpenCV.
@@ -80,9 +90,7 @@ class ImageStore:
                 content = _read(given) if isinstance(given, Path) else repr(given.shape).encode() + given.tobytes()
             except OSError as error:
                 return error.strerror or str(error)
-            image_id = hashlib.sha256(content + repr(tuple(reshaping)).encode() if reshaping else content).hexdigest()[
-                :32
-            ]
+            image_id = _id_of(content + repr(tuple(reshaping)).encode() if reshaping else content)
             if not (is_empty or reshaping) and (image := look_up(image_id)) and self.path(image.name).exists():
                 return Taken(image, Likeness(image.pixels, image.thumbnail))
             try:
@@ -97,7 +105,7 @@ class ImageStore:
         bytes(_LARGE_BLOCK)
         remaining = iter(pictures)
         with (
-            ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as threads,
+            ThreadPoolExecutor(thread_count()) as threads,
             progress("Reading images", count) as advance,
         ):
 
@@ -126,6 +134,10 @@ class ImageStore:
         if first["id"] != image.id:
             self.path(image.name).unlink(missing_ok=True)
         return Taken(StoredImage(*first), taken.original)
+
+
+def _id_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def _read(file: Path) -> bytes:

@@ -1,9 +1,9 @@
-"""Starting, stopping and sharing the embedded Label Studio."""
+"""Starting and stopping the embedded Label Studio, and inviting people to a server."""
 
 from dataclasses import dataclass, field
 
-from boxvet.errors import BoxvetError
-from boxvet.labeling.studio.client import EMBEDDED, connect_embedded, external_server
+from boxvet.labeling.studio.client import EMBEDDED
+from boxvet.labeling.studio.connection import connect, connect_embedded
 from boxvet.labeling.studio.pictures import serve_pool
 from boxvet.labeling.studio.projects import find_project, last_project
 from boxvet.labeling.studio.server import EmbeddedServer, Login
@@ -40,9 +40,6 @@ def studio_down(workspace: Workspace) -> bool:
 
 def studio_invite(workspace: Workspace, *, reset: bool = False) -> str:
     """A link with which anyone can sign up. `reset` makes earlier links useless."""
-    if external := external_server(workspace):
-        raise BoxvetError(f"LABEL_STUDIO_URL names {external[0]}. Invite people from its Organization page.")
-    with connect_embedded(workspace) as studio:
+    with connect(workspace) as studio:
         invitation = studio.call("POST", "/api/invite/reset-token") if reset else studio.call("GET", "/api/invite")
-    base = workspace.config.studio.public_url or studio.url
-    return f"{base.rstrip('/')}/user/signup/?token={invitation['token']}"
+    return f"{studio.public_url}/user/signup/?token={invitation['token']}"

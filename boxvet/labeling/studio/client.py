@@ -5,7 +5,6 @@ imports that time out, which doubles tasks, and because the ledger keeps answers
 """
 
 import json
-import os
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -17,12 +16,13 @@ import httpx
 
 from boxvet.errors import BoxvetError, StudioUnavailable
 from boxvet.labeling.studio.server import EmbeddedServer
-from boxvet.workspace import Workspace
 
 Json = dict[str, Any]
 
 EMBEDDED = "embedded"
+PATIENCE_SECONDS = 300.0
 _READ_ATTEMPTS = 3
+_THROTTLED_ATTEMPTS, _LONGEST_PAUSE = 6, 60
 _LISTING_PAGE = 5000
 _LISTED_FIELDS = "id,updated_at,total_annotations,cancelled_annotations"
 # The names apply to tasks and to their annotations alike. Leaving the rest out makes the server three times faster.
@@ -37,9 +37,17 @@ class NotFound(BoxvetError):
     """The server has no such thing."""
 
 
+class Rejected(BoxvetError):
+    """The server objects to what the call says."""
+
+
 class Studio:
-    def __init__(self, url: str, token: str, embedded: EmbeddedServer | None = None) -> None:
+    def __init__(
+        self, url: str, token: str, embedded: EmbeddedServer | None = None, public_url: str | None = None
+    ) -> None:
         self.url = url
+        self.public_url = (public_url or url).rstrip("/")
+        """The address that people type."""
         self.embedded = embedded
         self.name = EMBEDDED if embedded else url
         self.clock = datetime.now(UTC)
@@ -48,7 +56,9 @@ class Studio:
         self._sdk: Any = None
         local = embedded is not None or urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
         # A proxy from the environment must not see the token of a server on this machine.
-        self._http = httpx.Client(base_url=url, timeout=httpx.Timeout(300, connect=10), trust_env=not local)
+        self._http = httpx.Client(
+            base_url=url, timeout=httpx.Timeout(PATIENCE_SECONDS, connect=10), trust_env=not local
+        )
 
     def __enter__(self) -> "Studio":
         return self
@@ -72,11 +82,21 @@ class Studio:
         except ValueError as error:
             raise BoxvetError(f"{self.url} does not answer like Label Studio. Check LABEL_STUDIO_URL.") from error
 
+    def as_stranger(self, path: str) -> httpx.Response:
+        """What someone who is not logged in gets."""
+        self._http.cookies.clear()
+        return self._http.get(path, timeout=20)
+
     def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
         try:
-            response = self._http.request(method, path, headers=self._authorization(), **options)
-            if response.status_code == 401:
-                response = self._http.request(method, path, headers=self._authorization(True), **options)
+            response = self._authorized(method, path, **options)
+            # A throttled call was not carried out, so a write can be sent again too.
+            for attempt in range(1, _THROTTLED_ATTEMPTS):
+                if response.status_code != 429:
+                    break
+                asked = response.headers.get("retry-after", "")
+                time.sleep(min(int(asked) if asked.isdecimal() else attempt, _LONGEST_PAUSE))
+                response = self._authorized(method, path, **options)
         except httpx.TransportError as error:
             raise StudioUnavailable(
                 f"Label Studio at {self.url} does not answer ({self._without_token(str(error))}). "
@@ -86,6 +106,12 @@ class Studio:
             self.clock = parsedate_to_datetime(response.headers["date"])
         if not response.is_success:
             raise self._error(response.status_code, f"{method} {path}", response.text)
+        return response
+
+    def _authorized(self, method: str, path: str, **options: Any) -> httpx.Response:
+        response = self._http.request(method, path, headers=self._authorization(), **options)
+        if response.status_code == 401:
+            response = self._http.request(method, path, headers=self._authorization(refresh=True), **options)
         return response
 
     def _authorization(self, refresh: bool = False) -> dict[str, str]:
@@ -113,7 +139,7 @@ class Studio:
             return BoxvetError(f"{message}, a redirect. Set LABEL_STUDIO_URL to the address that it leads to.")
         if status == 404:
             return NotFound(f"{message}. Check LABEL_STUDIO_URL, or run this again if a project was just deleted.")
-        return BoxvetError(f"{message}: {self._without_token(body)[:500]}")
+        return Rejected(f"{message}: {self._without_token(body)[:500]}")
 
     def _without_token(self, text: str) -> str:
         return text.replace(self._token, "[token]")
@@ -191,43 +217,3 @@ class Studio:
 
 def _filter(column: str, operator: str, kind: str, value: object) -> Json:
     return {"filter": f"filter:tasks:{column}", "operator": operator, "type": kind, "value": value}
-
-
-def external_server(workspace: Workspace) -> tuple[str, str] | None:
-    """The URL and token from the environment, unless they are unset or name the embedded server."""
-    url, token = (os.environ.get(name, "").strip() for name in ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY"))
-    if not url and not token:
-        return None
-    embedded = EmbeddedServer(workspace)
-    if embedded.credentials_file.exists() and token == embedded.credentials().token:
-        return None
-    if not url or not token:
-        raise BoxvetError(
-            "Set both LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY to use an existing Label Studio, "
-            "or neither to use the embedded one."
-        )
-    if not token.isascii() or not token.isprintable() or " " in token:
-        raise BoxvetError("LABEL_STUDIO_API_KEY must be the token alone, with no spaces or other words.")
-    try:
-        parts = urlsplit(url)
-        valid = (
-            parts.scheme in ("http", "https") and httpx.URL(url).host and parts.port != 0 and "@" not in parts.netloc
-        )
-    except (ValueError, httpx.InvalidURL):
-        valid = False
-    if not valid:
-        raise BoxvetError("LABEL_STUDIO_URL must look like https://host or http://host:8080, with no password.")
-    # People paste the address of the page that they have open.
-    return f"{parts.scheme}://{parts.netloc}{parts.path.partition('/projects')[0].rstrip('/')}", token
-
-
-def connect(workspace: Workspace) -> Studio:
-    """The server that the environment names, else the embedded one, started if need be."""
-    if external := external_server(workspace):
-        return Studio(*external)
-    return connect_embedded(workspace)
-
-
-def connect_embedded(workspace: Workspace) -> Studio:
-    embedded = EmbeddedServer(workspace)
-    return Studio(embedded.start(), embedded.credentials().token, embedded)

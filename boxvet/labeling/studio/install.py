@@ -16,7 +16,7 @@ VERSION = "1.23.2"
 def server_python() -> Path:
     """The interpreter that has the server, installed on first use."""
     folder = cache_folder() / f"label-studio-{VERSION}-{sys.implementation.cache_tag}"
-    python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+    python = folder / "bin" / "python"
     complete = folder / "complete"
     with FileLock(f"{folder}.lock"):
         if not (complete.exists() and python.exists()):

@@ -1,13 +1,15 @@
 """Finds, makes and mends the Label Studio project of a pool."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.labeling.pools import images_left
-from boxvet.labeling.studio.client import EMBEDDED, Json, NotFound, Studio, connect, external_server
+from boxvet.labeling.studio.client import EMBEDDED, Json, NotFound, Studio
+from boxvet.labeling.studio.connection import connect, external_server
 from boxvet.labeling.studio.editor import INSTRUCTIONS, MODEL_VERSION, label_config
 from boxvet.labeling.studio.server import EmbeddedServer, is_up
 from boxvet.workspace import Workspace
@@ -27,8 +29,7 @@ class Project:
 
     @property
     def link(self) -> str:
-        public_url = self.workspace.config.studio.public_url if self.studio.embedded else None
-        return f"{(public_url or self.studio.url).rstrip('/')}/projects/{self.id}/data?labeling=1"
+        return f"{self.studio.public_url}/projects/{self.id}/data?labeling=1"
 
     def get(self, column: str) -> Any:
         return self.workspace.db.execute("SELECT * FROM projects WHERE id = ?", [self.row]).fetchone()[column]
@@ -67,20 +68,22 @@ def _elsewhere(pool: str, server: str) -> BoxvetError:
     )
 
 
-def find_project(workspace: Workspace, studio: Studio, pool: str) -> Project | None:
-    """The pool's project on this server, if it has one. Hold the pool's lock."""
+def known_project(workspace: Workspace, studio: Studio, pool: str) -> Project | None:
+    """The pool's project on this server, if the ledger has noted it."""
     for row in workspace.db.execute("SELECT * FROM projects WHERE pool = ? ORDER BY used_at DESC", [pool]).fetchall():
-        try:
-            found = studio.call("GET", f"/api/projects/{row['project_id']}/")
-        except NotFound:
-            found = None
-        # On a new server, the same id is some other project.
-        if found and found["created_at"] == row["created_at"]:
-            workspace.db.execute(
-                "UPDATE projects SET server = ?, used_at = ? WHERE id = ?",
-                [studio.name, time.time(), row["id"]],
-            )
-            return Project(workspace, studio, pool, found["id"], row["id"])
+        with suppress(NotFound):
+            # On a new server, the same id is some other project.
+            if studio.call("GET", f"/api/projects/{row['project_id']}/")["created_at"] == row["created_at"]:
+                return Project(workspace, studio, pool, row["project_id"], row["id"])
+    return None
+
+
+def find_project(workspace: Workspace, studio: Studio, pool: str) -> Project | None:
+    """The pool's project on this server, if it has one, which is noted as the one in use. Hold the pool's lock."""
+    if project := known_project(workspace, studio, pool):
+        change = "UPDATE projects SET server = ?, used_at = ? WHERE id = ?"
+        workspace.db.execute(change, [studio.name, time.time(), project.row])
+        return project
     # A command may have been killed between making the project and noting it.
     marked = _find_marked(studio, _marker(workspace, pool))
     workspace.db.execute("DELETE FROM projects WHERE pool = ? AND server = ?", [pool, studio.name])

@@ -23,17 +23,7 @@ _LAUNCHER = Path(__file__).with_name("launcher.py")
 _START_SECONDS = 300
 _LOCK_SECONDS = 900
 # The server reads many unprefixed names, such as HOST, DEBUG and DJANGO_DB, so it inherits only these.
-_INHERITED = (
-    "PATH",
-    "HOME",
-    "LANG",
-    "LC_ALL",
-    "TMPDIR",
-    "TEMP",
-    "SYSTEMROOT",
-    "USERPROFILE",
-    "LD_LIBRARY_PATH",
-)
+_INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "LD_LIBRARY_PATH")
 
 
 @dataclass(frozen=True)
@@ -87,6 +77,10 @@ class EmbeddedServer:
 
     def is_running(self) -> bool:
         return self._process() is not None
+
+    def running_url(self) -> str | None:
+        launch = self._last_launch()
+        return launch.url if launch and self.is_running() else None
 
     def start(self) -> str:
         """The server's URL, once it answers."""

@@ -11,7 +11,7 @@ from PIL import Image
 
 from boxvet.console import note
 from boxvet.detector.hardware import choose_device
-from boxvet.errors import BoxvetError
+from boxvet.errors import BoxvetError, missing_extra
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,7 @@ def _load(model: str, device: str, precision: str) -> Any:
         import torch
         from diffusers import DiffusionPipeline
     except ImportError as error:
-        raise BoxvetError(
-            "This needs an optional extra. In boxvet's folder, run `.venv/bin/pip install -e '.[diffusion]'`."
-        ) from error
+        raise missing_extra("A diffusion model", "diffusion") from error
     if not Path(model).is_dir():
         note(f"Loading {model} from the Hugging Face hub, which downloads it the first time.")
     dtype = torch.float16 if device.startswith("cuda") and precision == "auto" else torch.float32

@@ -12,6 +12,7 @@ import pandas as pd
 from boxvet.analysis import Findings, analyse, read_results
 from boxvet.analysis.reading import IGNORED
 from boxvet.analysis.report.page import write_report
+from boxvet.arguments import as_list
 from boxvet.boxes import Boxes, Floats
 from boxvet.console import progress
 from boxvet.errors import BoxvetError
@@ -38,7 +39,7 @@ def report(
 
     `out` is by default the folder `report` in the one workspace, or else in the current folder.
     """
-    files = [Path(one).expanduser() for one in ([results] if isinstance(results, str | Path) else results)]
+    files = [Path(one).expanduser() for one in as_list(results)]
     if not workspaces and not files:
         raise BoxvetError("Name a workspace or a results table to report on.")
     folder = Path(out).expanduser() if out else (workspaces[0].root if len(workspaces) == 1 else Path.cwd()) / "report"

@@ -1,7 +1,6 @@
 """Scores each set on samples of one size, against the same real samples, and sums the trials up."""
 
 import math
-import os
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from boxvet.console import progress
+from boxvet.cores import core_count
 from boxvet.encoders import View
 from boxvet.metrics import Reference, Scores, compare, compare_boxes
 from boxvet.metrics.catalogue import BOX_METRICS, COLUMNS, OBJECT_METRICS
@@ -46,7 +46,7 @@ def run_trials(
     # Importing scikit-learn brings a thread pool that the limit below must know of.
     import sklearn.cluster  # noqa: F401
 
-    workers = min(len(trials), os.cpu_count() or 1, 4)
+    workers = min(len(trials), core_count(), 4)
     with progress("Scoring", len(trials) * len(samples)) as advance:
 
         def run_trial(number: int) -> list[Scores]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from boxvet.arguments import as_list
 from boxvet.console import note
 from boxvet.detector import Compute
 from boxvet.encoders import View
@@ -46,7 +47,7 @@ def score_folders(
     config = Config().overridden(precision=precision)
     options = {"encoders": encoders, "dinov2": dinov2, "inception": inception, "size": size, "trials": trials}
     settings = config.score.overridden(**options, seed=seed)
-    folders = [Path(one).expanduser() for one in ([synthetic] if isinstance(synthetic, str | Path) else synthetic)]
+    folders = [Path(one).expanduser() for one in as_list(synthetic)]
     if not folders:
         raise BoxvetError("Name at least one folder of synthetic images.")
     if out is not None:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from boxvet.console import note
 from boxvet.detector import CHECKPOINT, LOADER_WORKERS, Epoch, Stop, Trained, cause_of
-from boxvet.errors import BoxvetError
+from boxvet.errors import BoxvetError, missing_extra
 from boxvet.files import write_file
 from boxvet.labeling.training import Training
 from boxvet.pipeline.studies.executor import Interrupted, News
@@ -117,9 +117,7 @@ class RayExecutor:
         try:
             import ray
         except ImportError as error:
-            raise BoxvetError(
-                "--ray needs an optional extra. In boxvet's folder, run `.venv/bin/pip install -e '.[ray]'`."
-            ) from error
+            raise missing_extra("--ray", "ray") from error
         self._ray, self._locate, self._was_connected = ray, locate, ray.is_initialized()
         try:
             ray.init(address, ignore_reinit_error=True, log_to_driver=False, logging_level=logging.ERROR)

@@ -1,6 +1,5 @@
 """Trains runs on this machine, several at a time."""
 
-import os
 import queue
 import threading
 from collections import Counter
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from boxvet.cores import core_count
 from boxvet.detector import LOADER_WORKERS, Epoch, OutOfMemory, Stop, cause_of
 from boxvet.labeling.training import Training
 from boxvet.pipeline.studies.executor import Interrupted, News
@@ -20,10 +20,6 @@ _BYTES_AT_REST, _BYTES_PER_PIXEL = 10**9, 700
 _SHARE_OF_MEMORY = 0.7
 _HOST_BYTES_PER_GPU_RUN = 8 * 10**9
 _GPU_HEADROOM = 1.4
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def runs_that_fit_gpu(share_of_memory: float, cores: int, host_bytes: int, gpus: int) -> int:

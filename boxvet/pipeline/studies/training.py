@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -87,7 +87,7 @@ def _pulling(root: Path, pools: Sequence[str]) -> Iterator[Callable[[], None]]:
 
     def keep_pulling() -> None:
         try:
-            with closing(Workspace(root)) as own:
+            with Workspace(root) as own:
                 watch(own, pools=pools, stop=stop)
         except Exception as error:
             note(f"Pulling has stopped: {error}")

@@ -1,0 +1,1 @@
+"""`boxvet doctor`: checks that change nothing and download nothing, each with its remedy."""

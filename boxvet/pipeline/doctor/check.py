@@ -1,0 +1,17 @@
+"""What one check found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    outcome: Literal["ok", "note", "problem"]
+    """A note is about something that is not set up yet, or could not be checked."""
+    finding: str
+    remedy: str = ""
+
+
+def some_of(names: list[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)

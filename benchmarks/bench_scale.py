@@ -49,10 +49,10 @@ class Table:
             print(f"| {title} | {' | '.join(cells.get(size, 'not run') for size in sizes)} |")
 
 
-def intake(table, folder, scenes, root):
+def intake(table, workspace, folder, scenes):
     table.time("`init`", folder / "large", "init", scenes)
     shutil.rmtree(folder / "large")
-    copy = shutil.copytree(root, folder / "copy")
+    copy = boxvet.backup(workspace, folder / "copy", pull=False)
     table.time("`add`", copy, "add", scenes, "--pool", "added")
     table.time("`remove`", copy, "remove", "--pool", "added", "--provided")
     table.time("`generate`", copy, "generate", "cut-and-paste", "--pool", "pasted", "--count", table.size)
@@ -85,10 +85,16 @@ def annotate(annotators, project, stop):
     return f"{statistics.median(waits):.2f} s, at most {max(waits):.1f} s; {len(failures)} of {len(waits)} failed"
 
 
+def let_a_minute_pass(workspace):
+    """A pull looks a minute back, and with people at work a whole pool does not change in that time."""
+    workspace.db.execute("UPDATE projects SET listed_at = datetime('now', '+1 minute') || '+00:00'")
+
+
 def audit(table, workspace, scenes, postgres, reorder):
     root = workspace.root
     table.time("`prelabel`", root, "prelabel", scenes / "images", "--pool", "scenes")
     table.time("`prelabel` again", root, "prelabel", scenes / "images", "--pool", "scenes")
+    let_a_minute_pass(workspace)
     with connect(workspace) as studio, ExitStack() as stack:
         annotators = [stack.enter_context(sign_up(studio)) for _ in range(16)]
         for count in (4, 16):
@@ -99,13 +105,11 @@ def audit(table, workspace, scenes, postgres, reorder):
     if reorder:
         table.time("`prelabel --max-error`", root, "prelabel", "--pool", "scenes", "--max-error", "0.001")
         table.time("`pull-reviewed --full`, every task reordered", root, "pull-reviewed", "--full")
-        (root / "boxvet.toml").write_text(SETTINGS)
         workspace.db.execute("UPDATE pools SET policy = '{}'")
     accept_open_tasks(workspace, postgres)
     table.time("`pull-reviewed`, every image answered", root, "pull-reviewed")
     assert boxvet.status(workspace)["pools"]["scenes"]["finished"]
-    # A pull looks a minute back, and people do not give so many answers in a minute.
-    workspace.db.execute("UPDATE projects SET listed_at = datetime('now', '+1 minute') || '+00:00'")
+    let_a_minute_pass(workspace)
     table.time("`pull-reviewed`, nothing new", root, "pull-reviewed")
     table.time("`restore`", root, "restore", "--pool", "scenes")
 
@@ -150,7 +154,7 @@ def measure(table, parts, postgres):
     with closing(boxvet.init(scene_dataset(table.work, "real", table.size // 10), root)) as workspace:
         os.sync()
         if "intake" in parts:
-            intake(table, folder, scenes, root)
+            intake(table, workspace, folder, scenes)
         if "audit" not in parts:
             return
         table.time("`teacher --weights`", root, "teacher", "--weights", weights)

@@ -9,4 +9,4 @@ Item = TypeVar("Item", bound=str | Path)
 
 def as_list(values: Iterable[Item] | Item) -> list[Item]:
     """One name or path may come without a list around it."""
-    return [values] if isinstance(values, str | Path) else list(values)  # type: ignore[list-item]
+    return [values] if isinstance(values, str | Path) else list(values)

@@ -15,7 +15,7 @@ from boxvet.formats.dataset import Sample
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.training import score_predictions
 from boxvet.metrics.regime import regime
-from boxvet.metrics.similarity import close_pairs, distances
+from boxvet.metrics.similarity import ThumbnailIndex, distances
 from boxvet.pipeline.curation import Curation, curate, densest_window
 from boxvet.pipeline.splitting import draw_missing_splits
 
@@ -174,7 +174,7 @@ def test_close_pairs_finds_what_all_pairs_would():
     queries = (
         (reference[::5] + random.normal(0, random.uniform(0, 9, (100, 1)), (100, 192))).clip(0, 255).astype(np.uint8)
     )
-    rows, columns, _ = close_pairs(queries, reference, 5)
+    rows, columns, _ = ThumbnailIndex(reference).close_pairs(queries, 5)
     expected = np.argwhere(distances(queries[:, None], reference) <= 5)
     assert 20 < len(expected) < 80 and np.column_stack([rows, columns]).tolist() == expected.tolist()
 

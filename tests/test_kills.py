@@ -1,70 +1,40 @@
 """`kill -9` and lost responses at the worst moments, timed by a relay in front of a real Label Studio."""
 
-import http.server
 import json
 import subprocess
-import threading
 import time
 from collections import Counter
-from contextlib import suppress
 
-import httpx
 import pytest
 from helpers import BOXVET, PROPOSED_ROWS, answer, noise_folder, pool_labels, propose, server_tasks
+from relay import Refusal, relay_to
 
 import boxvet
 from boxvet import BoxvetError
 from boxvet.labeling import sync
 
 
-class Relay(http.server.ThreadingHTTPServer):
-    """Passes calls on. `on_call` gets the method, path and body first, and may return a status to answer with."""
+def kill_at(relay, arguments, matches, occurrence, delay=0.0):
+    """Run boxvet and kill it at a call, which still reaches the server after `delay`."""
+    seen = []
 
-    def __init__(self, target):
-        super().__init__(("127.0.0.1", 0), RelayHandler)
-        self.target = httpx.Client(base_url=target, trust_env=False, timeout=60)
-        self.on_call = lambda *_: None
+    def on_call(*call):
+        if matches(*call):
+            seen.append(call)
+            if len(seen) == occurrence:
+                process.kill()
+                time.sleep(delay)
 
-    def kill_at(self, arguments, matches, occurrence, delay=0.0):
-        """Run boxvet and kill it at a call, which still reaches the server after `delay`."""
-        seen = []
-
-        def on_call(*call):
-            if matches(*call):
-                seen.append(call)
-                if len(seen) == occurrence:
-                    process.kill()
-                    time.sleep(delay)
-
-        self.on_call = on_call
-        process = subprocess.Popen([*BOXVET, *map(str, arguments)])
-        assert process.wait(300) == -9
-
-
-class RelayHandler(http.server.BaseHTTPRequestHandler):
-    def relay(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        status = self.server.on_call(self.command, self.path, body)
-        response = self.server.target.request(self.command, self.path, content=body, headers=dict(self.headers))
-        with suppress(OSError):
-            self.send_response(status or response.status_code)
-            self.send_header("content-length", len(response.content))
-            self.end_headers()
-            self.wfile.write(response.content)
-
-    do_GET = do_POST = do_PATCH = do_DELETE = relay
-
-    def log_message(self, *_):
-        pass
+    relay.on_call = on_call
+    process = subprocess.Popen([*BOXVET, *map(str, arguments)])
+    assert process.wait(300) == -9
 
 
 @pytest.fixture
 def relay(studio, monkeypatch):
-    with Relay(studio.url) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("LABEL_STUDIO_URL", f"http://127.0.0.1:{server.server_port}")
+    with relay_to(studio.url) as server:
+        monkeypatch.setenv("LABEL_STUDIO_URL", server.url)
         yield server
-        server.shutdown()
 
 
 def is_import(method, path, _):
@@ -78,10 +48,10 @@ def assert_one_task_each(studio, workspace, count):
 
 def test_killed_while_making_the_project_and_while_pushing(taught, studio, relay, tmp_path):
     command = ["-w", taught.root, "prelabel", noise_folder(tmp_path / "generated", 620), "--pool", "gen"]
-    relay.kill_at(command, lambda method, path, _: (method, path) == ("POST", "/api/projects/"), 1)
-    relay.kill_at(command, lambda method, path, _: "commit_to_project" in path, 2)
+    kill_at(relay, command, lambda method, path, _: (method, path) == ("POST", "/api/projects/"), 1)
+    kill_at(relay, command, lambda method, path, _: "commit_to_project" in path, 2)
     # This import lands only after the next command has looked for it and found nothing.
-    relay.kill_at(command, is_import, 1, delay=5)
+    kill_at(relay, command, is_import, 1, delay=5)
     imports = []
     relay.on_call = lambda *call: imports.append(call) if is_import(*call) else None
     subprocess.run([*BOXVET, *map(str, command)], check=True)
@@ -123,7 +93,7 @@ def test_killed_while_pulling(workspace, studio, relay, tmp_path):
         expected[task["data"]["source"]] = PROPOSED_ROWS[: 1 + index % 2]
     command = [*BOXVET, "-w", workspace.root, "pull-reviewed"]
 
-    relay.kill_at(command[3:], lambda method, path, _: "fields=all" in path, 2)
+    kill_at(relay, command[3:], lambda method, path, _: "fields=all" in path, 2)
     assert workspace.db.execute("SELECT count(*) FROM review_events").fetchone()[0] == 200
     writing = subprocess.Popen(command)
     while not any((workspace.root / "pools" / "gen" / "labels").iterdir()):
@@ -144,3 +114,16 @@ def test_no_task_is_sent_if_its_picture_does_not_load(workspace, studio, relay, 
     with pytest.raises(BoxvetError, match="does not serve the picture"):
         boxvet.prelabel(workspace, pool="gen")
     assert not server_tasks(studio, workspace)
+
+
+def test_a_throttled_import_is_sent_again_at_once(workspace, studio, relay, tmp_path):
+    propose(workspace, noise_folder(tmp_path / "generated", 3))
+    refusals = [Refusal(429), Refusal(429)]
+
+    def throttle(*call):
+        if is_import(*call) and refusals:
+            raise refusals.pop()
+
+    relay.on_call = throttle
+    assert boxvet.prelabel(workspace, pool="gen").pushed == 3 and not refusals
+    assert_one_task_each(studio, workspace, 3)

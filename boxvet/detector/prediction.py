@@ -1,7 +1,7 @@
 """Streams images through a detector. Runs in the child."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from boxvet.batches import batches
 from boxvet.detector.decoding import Letterbox, decode
 from boxvet.detector.engines import Forward, OpenVinoEngine, TorchEngine
 from boxvet.detector.hardware import choose_device
@@ -57,7 +58,7 @@ def predict_with(
     for index, letterbox in enumerate(letterboxes):
         by_canvas[letterbox.canvas].append(index)
 
-    def predict_batch(forward: Forward, indices: list[int]) -> IndexedRows:
+    def predict_batch(forward: Forward, indices: Sequence[int]) -> IndexedRows:
         logits = forward(np.stack([letterboxes[index].place(_read(images[index][0])) for index in indices]))
         return [
             (index, decode([level[slot] for level in logits], letterboxes[index], conf, class_map).to_rows())
@@ -67,11 +68,11 @@ def predict_with(
     with ThreadPoolExecutor(engine.threads) as threads:
         for canvas, indices in by_canvas.items():
             work = partial(predict_batch, engine.for_canvas(*canvas))
-            batches = [indices[start : start + engine.batch] for start in range(0, len(indices), engine.batch)]
+            first, *others = batches(indices, engine.batch)
             # Alone, since OpenVINO's bindings can deadlock if two threads make their first call at once.
-            yield work(batches[0])
-            for start in range(1, len(batches), _BATCHES_QUEUED):
-                yield from threads.map(work, batches[start : start + _BATCHES_QUEUED])
+            yield work(first)
+            for queued in batches(others, _BATCHES_QUEUED):
+                yield from threads.map(work, queued)
 
 
 def _read(path: str) -> cv2.typing.MatLike:

@@ -1,6 +1,6 @@
 """Embeds what the cache lacks. Runs in the child."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from boxvet.batches import batches
 from boxvet.detector.hardware import choose_device, torch_uses_bf16
 from boxvet.encoders.cache import open_cache
 from boxvet.encoders.embeddings import View
@@ -43,7 +44,7 @@ def run(
             if bf16 and isinstance(layer, torch.nn.Linear):
                 layer.bfloat16()
 
-        def embed(batch: list[View]) -> list[tuple[str, Any]]:
+        def embed(batch: Sequence[View]) -> list[tuple[str, Any]]:
             images = torch.stack([network.prepare(_picture(view)) for view in batch]).to(device)
             with torch.inference_mode(), torch.autocast(torch.device(device).type, torch.bfloat16, enabled=bf16):
                 features = network(images).float().cpu().numpy()
@@ -55,12 +56,9 @@ def run(
 
         # A batch for each core is quicker than all cores on one batch, and decodes while others compute.
         workers, size = (torch.get_num_threads(), _CPU_BATCH) if device == "cpu" else (4, _GPU_BATCH)
-        batches = [missing[start : start + size] for start in range(0, len(missing), size)]
         with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as threads:
-            for start in range(0, len(batches), step := workers * _BATCHES_PER_COMMIT):
-                cache.put(
-                    done := [pair for pairs in threads.map(embed, batches[start : start + step]) for pair in pairs]
-                )
+            for part in batches(batches(missing, size), workers * _BATCHES_PER_COMMIT):
+                cache.put(done := [pair for pairs in threads.map(embed, part) for pair in pairs])
                 send(done=len(done))
 
 

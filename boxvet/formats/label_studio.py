@@ -1,10 +1,12 @@
 """Label Studio's JSON export, as a dataset of any project with boxes or polygons."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
+
+import msgspec
 
 from boxvet.boxes import turned
 from boxvet.files import IMAGE_SUFFIXES
@@ -25,20 +27,23 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
     for file in files:
         name = tree.source(file)
         try:
-            content = load_json(file)
-            tasks = content if isinstance(content, list) else [content]
-            if not all("data" in task for task in tasks):
-                raise ValueError("its tasks have no `data`; in Label Studio, export JSON rather than JSON-MIN")
+            for task in _tasks(file):
+                if "data" not in task:
+                    raise ValueError("its tasks have no `data`; in Label Studio, export JSON rather than JSON-MIN")
+                try:
+                    _read_task(tree, name, task, annotations)
+                except MALFORMED as error:
+                    annotations.problems.append(f"{name}, task {task.get('id')}: {explain(error)}")
         except MALFORMED as error:
             annotations.problems.append(f"{name}: {explain(error)}")
-            continue
-        for task in tasks:
-            try:
-                _read_task(tree, name, task, annotations)
-            except MALFORMED as error:
-                annotations.problems.append(f"{name}, task {task.get('id')}: {explain(error)}")
     annotations.sort_classes()
     return annotations
+
+
+def _tasks(file: Path) -> Iterable[Any]:
+    """One at a time, since all of them as objects take several times the file's size."""
+    content = load_json(file, list[msgspec.Raw] | dict[str, Any])
+    return map(msgspec.json.decode, content) if isinstance(content, list) else [content]
 
 
 def _read_task(tree: Tree, name: str, task: dict[str, Any], annotations: Annotations) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import Finding
 from boxvet.formats.generated import find_generated
-from boxvet.labeling.leaks import find_leaks
+from boxvet.labeling.leaks import HeldOut
 from boxvet.labeling.pools import REAL, REPEATED_REAL
 from boxvet.workspace import Workspace
 from boxvet.workspace.findings import record_findings, write_findings
@@ -45,6 +45,7 @@ def admit(
     labels: Sequence[str] | None = None,
     findings: Iterable[Finding] = (),
     generator: str | None = None,
+    held_out: HeldOut | None = None,
 ) -> int:
     """Returns how many images were new to the pool. With `labels`, YOLO rows for each, they are `provided`.
 
@@ -54,7 +55,7 @@ def admit(
     if made_with and made_with["generator"] and not generator:
         raise BoxvetError(f"The pool {pool} was made by `boxvet generate`. Name a new pool for other images.")
     results = list(workspace.store.add(pictures, len(sources)))
-    leaks = find_leaks(workspace, [taken for taken in results if isinstance(taken, Taken)])
+    leaks = (held_out or HeldOut(workspace)).copies_among([taken for taken in results if isinstance(taken, Taken)])
     db, new_images, left_out, noted = workspace.db, 0, [], list(findings)
     with workspace.transaction():
         db.execute("INSERT OR IGNORE INTO pools (name, generator) VALUES (?, ?)", [pool, generator])

@@ -5,6 +5,8 @@ import sqlite3
 import time
 from collections.abc import Sequence
 
+from boxvet.batches import batches
+from boxvet.console import progress
 from boxvet.errors import BoxvetError
 from boxvet.labeling.reviews import Changes
 from boxvet.labeling.states import CHECK_ROUND, OPEN
@@ -60,11 +62,12 @@ def push(project: Project, pictures: PictureUrls) -> int:
         {_WITHOUT_TASK} ORDER BY place, source""",
         {"pool": project.pool, "project": project.row, "checks": project.workspace.policy(project.pool).checks},
     ).fetchall()
-    for start in range(0, len(waiting), TASKS_PER_IMPORT):
-        batch = waiting[start : start + TASKS_PER_IMPORT]
-        urls = pictures.of([request["name"] for request in batch])
-        contents = [task_content(project, r["image"], r["round"], url) for r, url in zip(batch, urls, strict=True)]
-        _import(project, batch, [{"data": data, "predictions": [prediction]} for data, prediction in contents])
+    with progress(f"Sending tasks of {project.pool}", len(waiting)) as advance:
+        for batch in batches(waiting, TASKS_PER_IMPORT):
+            urls = pictures.of([request["name"] for request in batch])
+            contents = [task_content(project, r["image"], r["round"], url) for r, url in zip(batch, urls, strict=True)]
+            _import(project, batch, [{"data": data, "predictions": [prediction]} for data, prediction in contents])
+            advance(len(batch))
     return len(waiting)
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from boxvet.batches import ahead_of_time
 from boxvet.console import note, progress
 from boxvet.labeling.reviews import Changes, identify, record_tasks
 from boxvet.labeling.studio.client import Json
@@ -70,7 +71,7 @@ def _take_in(project: Project, listed: Iterable[Json], changes: Changes) -> None
         return
     users = project.studio.user_names()
     with progress(f"Pulling {project.pool}", len(stale)) as advance:
-        for tasks in project.studio.fetch_tasks(project.id, list(stale)):
+        for tasks in ahead_of_time(project.studio.fetch_tasks(project.id, list(stale))):
             with workspace.transaction():
                 record_tasks(workspace, tasks, changes, users, live=True)
                 for task in tasks:

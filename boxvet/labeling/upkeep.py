@@ -1,7 +1,9 @@
 """Brings a project's tasks in line with the ledger. The caller holds the pool's lock and has just refreshed."""
 
+import heapq
 import sqlite3
 
+from boxvet.batches import batches
 from boxvet.console import progress
 from boxvet.labeling.pools import images_left
 from boxvet.labeling.push import WANTED_CHECK, push, task_content
@@ -14,10 +16,11 @@ from boxvet.shuffle import is_among
 
 FEWEST_REVISED, MOST_REVISED = 100, 500
 _TASKS_PER_DELETION = 500
+_WITHIN_REACH = 300
 
 
 def keep_up(project: Project, ahead: int | None, pictures: PictureUrls | None = None) -> int:
-    """Delete, send and revise tasks. Returns how many were sent.
+    """Delete, send and revise tasks. Returns how many new ones were sent.
 
     The server changes tasks one call at a time, so only the first `ahead` of the queue are revised; None is all.
     """
@@ -25,10 +28,11 @@ def keep_up(project: Project, ahead: int | None, pictures: PictureUrls | None = 
     if not images_left(project.workspace, project.pool):
         return 0
     serve_pool(project)
+    replaced = _delete_tasks(project, _cheaper_to_replace(project)) if ahead is None else 0
     sent = push(project, pictures or PictureUrls(project))
     _revise_tasks(project, ahead)
     ensure_prefill(project)
-    return sent
+    return sent - replaced
 
 
 def remove_wasteful_tasks(project: Project) -> None:
@@ -52,17 +56,23 @@ def remove_wasteful_tasks(project: Project) -> None:
         return
     # Anyone logged in can delete the teacher's boxes.
     blank = {task["id"] for task in project.studio.list_tasks_without_prediction(project.id)}
-    wasteful = sorted(task_id for task_id, needless in unanswered if needless or task_id in blank)
-    for start in range(0, len(wasteful), _TASKS_PER_DELETION):
-        forget_tasks(
-            project, project.studio.delete_unanswered(project.id, wasteful[start : start + _TASKS_PER_DELETION])
-        )
+    _delete_tasks(project, [task_id for task_id, needless in unanswered if needless or task_id in blank])
 
 
-def _revise_tasks(project: Project, ahead: int | None) -> None:
-    """In place, so that an annotator who has a task open can still submit it."""
-    share = project.workspace.policy(project.pool).double
-    queue = project.workspace.db.execute(
+def _delete_tasks(project: Project, task_ids: list[int]) -> int:
+    """Returns how many had no answer and no draft, and so are gone."""
+    count = 0
+    with progress(f"Withdrawing tasks of {project.pool}", len(task_ids)) as advance:
+        for batch in batches(sorted(task_ids), _TASKS_PER_DELETION):
+            forget_tasks(project, deleted := project.studio.delete_unanswered(project.id, batch))
+            count += len(deleted)
+            advance(len(batch))
+    return count
+
+
+def _open_tasks(project: Project) -> list[sqlite3.Row]:
+    """In the order that the ledger wants, with what the server was last told."""
+    return project.workspace.db.execute(
         f"""SELECT task_id, tasks.place AS sent_place, tasks.version AS sent_version, overlap,
             requests.place, requests.version, requests.image, requests.round
         FROM tasks JOIN requests ON (requests.pool, requests.image, requests.round) = (:pool, tasks.image, tasks.round)
@@ -71,6 +81,25 @@ def _revise_tasks(project: Project, ahead: int | None) -> None:
         ORDER BY requests.place, task_id""",
         {"pool": project.pool, "project": project.row},
     ).fetchall()
+
+
+def _is_outdated(task: sqlite3.Row) -> bool:
+    return (task["sent_place"], task["sent_version"]) != (task["place"], task["version"])
+
+
+def _cheaper_to_replace(project: Project) -> list[int]:
+    """Of a great many outdated tasks, those that are too far back, in the queue and in the table, to be open."""
+    tasks = _open_tasks(project)
+    orders = (lambda task: task["sent_place"] or 0, lambda task: task["task_id"])
+    within_reach = {task["task_id"] for order in orders for task in heapq.nsmallest(_WITHIN_REACH, tasks, key=order)}
+    distant = [task["task_id"] for task in tasks if _is_outdated(task) and task["task_id"] not in within_reach]
+    return distant if len(distant) > MOST_REVISED else []
+
+
+def _revise_tasks(project: Project, ahead: int | None) -> None:
+    """In place, so that an annotator who has a task open can still submit it."""
+    share = project.workspace.policy(project.pool).double
+    queue = _open_tasks(project)
     head = queue[:ahead]
     # Tasks that the server would serve among these, though they belong further back.
     intruders = [task for task in queue[len(head) :] if (task["sent_place"] or 0) < head[-1]["place"]]
@@ -80,9 +109,7 @@ def _revise_tasks(project: Project, ahead: int | None) -> None:
 
     # A second opinion is asked for wherever the task stands, as annotators may get there before the next pull.
     stale = {task["task_id"]: task for task in queue if task["overlap"] != wanted_overlap(task)} | {
-        task["task_id"]: task
-        for task in (*head, *intruders[: len(head)])
-        if (task["sent_place"], task["sent_version"]) != (task["place"], task["version"])
+        task["task_id"]: task for task in (*head, *intruders[: len(head)]) if _is_outdated(task)
     }
     if not stale:
         return

@@ -19,26 +19,29 @@ def distances(first: Thumbnails, second: Thumbnails) -> Floats:
     return np.asarray(np.sqrt(np.square(first.astype(np.float32) - second).mean(axis=-1)), dtype=np.float64)
 
 
-def close_pairs(queries: Thumbnails, reference: Thumbnails, limit: float) -> tuple[Integers, Integers, Floats]:
-    """The query, the reference row and the distance of pairs within `limit`; a few for each query, nearest first.
+class ThumbnailIndex:
+    """A k-d tree over the main axes of the thumbnails. Distances there are never larger than the true ones."""
 
-    A k-d tree searches the main axes of the thumbnails. Distances there are never larger than the true ones.
-    """
-    from scipy.spatial import KDTree
+    def __init__(self, reference: Thumbnails) -> None:
+        from scipy.spatial import KDTree
 
-    sample = reference[:: max(1, len(reference) // _ROWS_FOR_AXES)].astype(np.float32)
-    sample -= sample.mean(axis=0)
-    axes = np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:]
-    tree = KDTree(reference @ axes)
-    radius = limit * reference.shape[1] ** 0.5 + 0.01
-    found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-    for start in range(0, len(queries), _BLOCK):
-        block = queries[start : start + _BLOCK]
-        neighbours = tree.query(block @ axes, k=_NEIGHBOURS, distance_upper_bound=radius, workers=-1)[1]
-        rows, ranks = np.nonzero(neighbours < len(reference))
-        columns = neighbours[rows, ranks]
-        found.append((rows + start, columns, distances(block[rows], reference[columns])))
-    rows, columns, apart = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    order = np.lexsort((apart, rows))
-    order = order[apart[order] <= limit]
-    return rows[order], columns[order], apart[order]
+        sample = reference[:: max(1, len(reference) // _ROWS_FOR_AXES)].astype(np.float32)
+        sample -= sample.mean(axis=0)
+        self._reference, self._axes = reference, np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:]
+        self._tree = KDTree(reference @ self._axes)
+
+    def close_pairs(self, queries: Thumbnails, limit: float) -> tuple[Integers, Integers, Floats]:
+        """The query, the reference row and the distance of pairs within `limit`; a few a query, nearest first."""
+        reference = self._reference
+        radius = limit * reference.shape[1] ** 0.5 + 0.01
+        found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+        for start in range(0, len(queries), _BLOCK):
+            block = queries[start : start + _BLOCK]
+            neighbours = self._tree.query(block @ self._axes, k=_NEIGHBOURS, distance_upper_bound=radius, workers=-1)[1]
+            rows, ranks = np.nonzero(neighbours < len(reference))
+            columns = neighbours[rows, ranks]
+            found.append((rows + start, columns, distances(block[rows], reference[columns])))
+        rows, columns, apart = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        order = np.lexsort((apart, rows))
+        order = order[apart[order] <= limit]
+        return rows[order], columns[order], apart[order]

@@ -8,7 +8,8 @@ from boxvet.arguments import as_list
 from boxvet.console import note
 from boxvet.errors import BoxvetError, StudioUnavailable
 from boxvet.labeling.pools import describe_left, images_left
-from boxvet.labeling.pull import Pulled, pull, pull_export
+from boxvet.labeling.pull import Pulled, pull
+from boxvet.labeling.pull_export import pull_export
 from boxvet.labeling.requeue import request_second_review
 from boxvet.labeling.reviews import restore_deleted
 from boxvet.labeling.steering import steer_pools

@@ -11,12 +11,14 @@ import numpy as np
 from PIL import Image
 
 from boxvet.arguments import as_list
+from boxvet.batches import batches
 from boxvet.console import progress
 from boxvet.cores import thread_count
 from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import Finding
 from boxvet.formats.yolo_labels import format_labels
 from boxvet.labeling.intake import admit, check_pool_name
+from boxvet.labeling.leaks import HeldOut
 from boxvet.pipeline.add import Added, finish_adding
 from boxvet.pipeline.generators.diffusion import Diffusion, DiffusionSampler
 from boxvet.pipeline.generators.paste import CutAndPaste
@@ -73,14 +75,13 @@ def generate(
             draw = _diffuse(workspace, generator, seed) if isinstance(generator, Diffusion) else _paste(workspace, seed)
             with progress("Generating", len(missing)) as advance:
                 waiting: Drawn = {}
-                saved_at = time.monotonic()
-                for start in range(0, len(missing), batch):
-                    indices = missing[start : start + batch]
+                saved_at, held_out = time.monotonic(), HeldOut(workspace)
+                for indices in batches(missing, batch):
                     waiting |= dict(zip(map(_source, indices), draw(indices), strict=True))
                     advance(len(indices))
                     due = len(waiting) >= _IMAGES_PER_SAVE or time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES
                     if due or indices[-1] == missing[-1]:
-                        new_images += _take(workspace, pool, json.dumps(settings), waiting)
+                        new_images += _take(workspace, pool, json.dumps(settings), waiting, held_out)
                         waiting, saved_at = {}, time.monotonic()
     if pool not in workspace.pools():
         raise BoxvetError("The pipeline's safety checker blanked every picture. Change the prompt.")
@@ -121,7 +122,7 @@ def _diffuse(workspace: Workspace, settings: Diffusion, seed: int) -> Draw:
     return draw
 
 
-def _take(workspace: Workspace, pool: str, settings: str, drawn: Drawn) -> int:
+def _take(workspace: Workspace, pool: str, settings: str, drawn: Drawn, held_out: HeldOut) -> int:
     made = {source: (picture, rows) for source, (picture, rows) in drawn.items() if picture}
     blanked = [Finding("blanked by the safety checker", source) for source in drawn if source not in made]
     if not made:
@@ -131,4 +132,4 @@ def _take(workspace: Workspace, pool: str, settings: str, drawn: Drawn) -> int:
         return 0
     pictures = (Incoming(np.asarray(picture.convert("RGB"))) for picture, _ in made.values())
     labels = [rows for _, rows in made.values() if rows is not None]
-    return admit(workspace, pool, list(made), pictures, labels or None, blanked, generator=settings)
+    return admit(workspace, pool, list(made), pictures, labels or None, blanked, settings, held_out)

@@ -8,7 +8,7 @@ import numpy as np
 
 from boxvet.boxes import Floats, Integers
 from boxvet.errors import BoxvetError
-from boxvet.metrics.similarity import Thumbnails, close_pairs, distances
+from boxvet.metrics.similarity import ThumbnailIndex, Thumbnails, distances
 from boxvet.shuffle import shuffle_key
 
 _HELD_OUT_SHARE = 0.15
@@ -29,7 +29,9 @@ def related_pairs(sources: Sequence[str], thumbnails: Thumbnails) -> Integers:
     They look nearly the same, or Roboflow made both from one file, or they are neighbouring frames of a video.
     """
     typical = float(np.median(distances(thumbnails, thumbnails[np.random.default_rng(0).permutation(len(sources))])))
-    rows, columns, apart = close_pairs(thumbnails, thumbnails, min(_NEAR_DISTANCE, _NEAR_SHARE * typical))
+    rows, columns, apart = ThumbnailIndex(thumbnails).close_pairs(
+        thumbnails, min(_NEAR_DISTANCE, _NEAR_SHARE * typical)
+    )
     contrast = thumbnails.reshape(len(sources), -1, 3).std(axis=1, dtype=np.float32).mean(axis=1)
     alike = (rows != columns) & (apart <= _CONTRAST_SHARE * np.minimum(contrast[rows], contrast[columns]))
 

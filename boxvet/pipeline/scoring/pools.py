@@ -22,7 +22,7 @@ from boxvet.pipeline.scoring.table import Scored, score_sets
 from boxvet.workspace import Workspace
 
 _SAMPLE_SHARE = 0.1
-_BOXES_SCORED = 100
+_BOXES_SCORED, _MOST_IMAGES_SCORED = 100, 5000
 
 
 def score(
@@ -117,7 +117,8 @@ def _pool_sets(
 def _teacher_map(workspace: Workspace, pool: str, cache: Path) -> float:
     """By a teacher that has seen no pool, and on no certified image, whose labels are a teacher's own."""
     teacher = current_teacher(workspace, refitted=False)
-    images = [image for image in usable_images(workspace, pool) if not image.certified]
+    # Names are hashes, so the first are a random sample.
+    images = sorted(image for image in usable_images(workspace, pool) if not image.certified)[:_MOST_IMAGES_SCORED]
     if teacher is None or not images:
         return math.nan
     with open_cache(cache / f"teacher-{teacher.id}-{workspace.config.precision}.sqlite") as predictions:

@@ -3,13 +3,14 @@
 import csv
 import json
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from boxvet import encoders
+from boxvet.batches import batches
 from boxvet.console import note
 from boxvet.detector import Compute
 from boxvet.errors import BoxvetError
@@ -25,6 +26,7 @@ from boxvet.pipeline.scoring.samples import ImageSet, Picture, Sampler
 from boxvet.workspace.config import ScoreSettings
 
 SCORES_FILE, NEAREST_FILE = "scores.csv", "nearest.csv"
+_ROWS_AT_ONCE = 20_000
 _TEXTS = ("generator", "source", "nearest_real", "image", "nearest_image", "encoder", "encoders", "undefined")
 
 
@@ -77,14 +79,15 @@ def score_sets(
     whole = [own for own in sets if own.ratio is None and own.pictures]
     warnings = [warning for own in whole for warning in differences(own.generator, real, own.pictures)]
 
-    views = [picture.view for own in (real, *(own.pictures for own in whole)) for picture in own]
-    views += [picture.view for trial in trials for picture in trial.held_out]
+    all_views = [picture.view for own in (real, *(own.pictures for own in whole)) for picture in own]
+    views = [picture.view for trial in trials for picture in trial.held_out]
     for own_samples, has_labels in (*zip(samples, labelled, strict=True), ([t.real for t in trials], any(labelled))):
         views += [picture.view for sample in own_samples for picture in sample]
         views += [crop for sample in own_samples if has_labels for crop in bootstrap.crops(sample)]
-    found, labels = _embed(list(dict.fromkeys(views)), settings, base, cache, compute, warnings)
+    found, labels = _embed(views, all_views, settings, base, cache, compute, warnings)
 
-    scores = bootstrap.run_trials(trials, samples, labelled, found, sampler.seed)
+    in_order = {kind: found[kind] for kind in settings.encoders if kind in found}
+    scores = bootstrap.run_trials(trials, samples, labelled, in_order, sampler.seed)
     by_set = {(own.generator, own.ratio): trial_scores for own, trial_scores in zip(scorable, scores, strict=True)}
     rows = []
     for own in [*scorable[: bool(trials[0].other_real)], *sets]:
@@ -101,37 +104,44 @@ def score_sets(
         closing = {"encoders": " ".join(labels), "undefined": bootstrap.describe_reasons(reasons)}
         rows.append({"generator": own.generator, "ratio": own.ratio, **facts, **closing, **values})
     metrics = {name: math.nan for row in rows for name in row if isinstance(row[name], float) and name != "ratio"}
-    return Scored([row | (metrics | row) for row in rows], _nearest(real, whole, found), warnings)
+    return Scored([row | (metrics | row) for row in rows], _nearest(real, whole, *next(iter(found.items()))), warnings)
 
 
 def _embed(
-    views: list[encoders.View], settings: ScoreSettings, base: Path, cache: Path, compute: Compute, warnings: list[str]
+    sampled: list[encoders.View],
+    for_nearest: list[encoders.View],
+    settings: ScoreSettings,
+    base: Path,
+    cache: Path,
+    compute: Compute,
+    warnings: list[str],
 ) -> tuple[dict[str, Embeddings], list[str]]:
-    """The embeddings of each encoder that can be had, and its name."""
+    """The embeddings of each encoder that can be had, and the names. Only the first has the views `for_nearest`."""
     found: dict[str, Embeddings] = {}
-    labels, problems = [], []
-    for kind in dict.fromkeys(settings.encoders):
+    labels, problems = {}, []
+    # DINOv2's neighbours are the nearer to what people call alike.
+    for kind in sorted(set(settings.encoders), key=lambda kind: kind != "dinov2"):
+        views = list(dict.fromkeys(sampled if found else for_nearest + sampled))
         try:
             encoder = encoders.find_encoder(kind, getattr(settings, kind), base)
             found[kind], precision = encoders.embed(encoder, views, cache, compute)
-            labels.append(f"{encoder.label}:{precision}")
+            labels[kind] = f"{encoder.label}:{precision}"
         except BoxvetError as error:
             problems.append(str(error))
             note(f"{kind} is left out.")
     if not found:
         raise BoxvetError("\n".join(problems))
     warnings += problems
-    return found, labels
+    return found, [labels[kind] for kind in dict.fromkeys(settings.encoders) if kind in labels]
 
 
-def _nearest(real: Sequence[Picture], sets: Sequence[ImageSet], found: Mapping[str, Embeddings]) -> list[Row]:
-    # DINOv2's neighbours are the nearer to what people call alike.
-    kind = min(found, key=lambda kind: kind != "dinov2")
-    targets = bootstrap.matrix(found[kind], real)
+def _nearest(real: Sequence[Picture], sets: Sequence[ImageSet], kind: str, embeddings: Embeddings) -> list[Row]:
+    targets = bootstrap.matrix(embeddings, real)
     usual = float(np.sqrt(np.median(Cloud(targets, centre(targets)).own_neighbours()[:, 0]).clip(min=0)))
     rows = []
     for own in sets:
-        indices, distances = nearest(targets, bootstrap.matrix(found[kind], own.pictures))
+        parts = (nearest(targets, bootstrap.matrix(embeddings, part)) for part in batches(own.pictures, _ROWS_AT_ONCE))
+        indices, distances = map(np.concatenate, zip(*parts, strict=True))
         for position in distances.argsort(kind="stable"):
             picture, neighbour, distance = own.pictures[position], real[indices[position]], float(distances[position])
             rows.append(

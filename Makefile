@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SIDE_BY_SIDE := --numprocesses 2 --dist loadfile
 RESULTS := build/benchmarks
 BENCHMARKS := prelabel pull reading training grid metrics embedding report validity effort
 
-.PHONY: install demo test lint bench browser
+.PHONY: install demo test lint tools floors installs pins faults bench scale
 
 install: .venv/installed
 
@@ -25,16 +26,36 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry boxvet
 
-test: lint browser
-	$(BIN)/pytest
+test: lint tools
+	$(BIN)/pytest $(SIDE_BY_SIDE)
 
-# The system's Chromium if there is one or Debian's can be installed, else Playwright's own.
-browser: .venv/installed-dev
-	@test -n "$$BOXVET_CHROMIUM" || command -v chromium || command -v chromium-browser || command -v google-chrome \
-		|| { test "$$(id -u)" = 0 && grep -qs '^ID=debian' /etc/os-release && apt-get update -qq \
-			&& DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-liberation; } \
-		|| $(BIN)/playwright install chromium
+tools: .venv/installed-dev
+	@tests/install-tools.sh
+
+floors: tools
+	$(BIN)/python -m pip install uv
+	$(BIN)/uv venv --clear --python $(PYTHON) build/floors
+	$(BIN)/uv pip install --python build/floors --resolution lowest-direct --editable '.[diffusion,ray]'
+	$(BIN)/uv pip install --python build/floors build hatchling hypothesis playwright prdc pytest pytest-timeout pytest-xdist
+	build/floors/bin/pytest $(SIDE_BY_SIDE)
+
+installs: .venv/installed-dev
+	tests/try-installs.sh $(PYTHON)
+
+# torch stays at the version that the tests ran on.
+pins: install
+	$(BIN)/python -m pip install uv
+	$(BIN)/python -m pip freeze | grep -E '^torch(vision)?==' | $(BIN)/uv pip compile pyproject.toml --constraints - \
+		--extra diffusion --extra ray --python-version 3.12 --python-platform linux \
+		--quiet --no-header --no-annotate --upgrade --output-file docker/constraints.txt
+
+faults: .venv/installed-dev
+	$(BIN)/python tests/fault_run.py $(OPTIONS)
+
+scale: tools
+	$(BIN)/python benchmarks/bench_scale.py $(OPTIONS)
 
 .venv/installed-bench: .venv/installed
 	$(BIN)/python -m pip install --editable '.[bench]'

@@ -28,7 +28,7 @@ inception = "inception"
 imgsz = {SIDE}
 batch = 64
 """
-PROBE_SECONDS, SECONDS_PER_IMAGE = 12, 2
+TEAMS, PROBE_SECONDS, SECONDS_PER_IMAGE = (4, 16, 48), 10, 2
 
 
 class Table:
@@ -85,6 +85,22 @@ def annotate(annotators, project, stop):
     return f"{statistics.median(waits):.2f} s, at most {max(waits):.1f} s; {len(failures)} of {len(waits)} failed"
 
 
+def measure_waits(table, workspace):
+    project, others = last_project(workspace, "scenes")[1], scene_dataset(table.work, "others", 3000) / "images"
+    with connect(workspace) as studio, ExitStack() as stack, ThreadPoolExecutor(1) as thread:
+        annotators = [stack.enter_context(sign_up(studio)) for _ in range(max(TEAMS))]
+        for count in TEAMS:
+            threading.Timer(PROBE_SECONDS, (stop := threading.Event()).set).start()
+            table.note(f"Wait for the next image, {count} annotators", annotate(annotators[:count], project, stop))
+        waits = thread.submit(annotate, annotators[:4], project, stop := threading.Event())
+        try:
+            timed(["-m", "boxvet", "-w", workspace.root, "prelabel", others, "--pool", "others"], table.work)
+        finally:
+            stop.set()
+        table.note("4 annotators, while another pool is pushed", waits.result())
+    boxvet.remove(workspace, pool="others")
+
+
 def let_a_minute_pass(workspace):
     """A pull looks a minute back, and with people at work a whole pool does not change in that time."""
     workspace.db.execute("UPDATE projects SET listed_at = datetime('now', '+1 minute') || '+00:00'")
@@ -95,12 +111,7 @@ def audit(table, workspace, scenes, postgres, reorder):
     table.time("`prelabel`", root, "prelabel", scenes / "images", "--pool", "scenes")
     table.time("`prelabel` again", root, "prelabel", scenes / "images", "--pool", "scenes")
     let_a_minute_pass(workspace)
-    with connect(workspace) as studio, ExitStack() as stack:
-        annotators = [stack.enter_context(sign_up(studio)) for _ in range(16)]
-        for count in (4, 16):
-            threading.Timer(PROBE_SECONDS, (stop := threading.Event()).set).start()
-            waits = annotate(annotators[:count], last_project(workspace, "scenes")[1], stop)
-            table.note(f"Wait for the next image, {count} annotators", waits)
+    measure_waits(table, workspace)
     table.time("`pull-reviewed`, those answers", root, "pull-reviewed")
     if reorder:
         table.time("`prelabel --max-error`", root, "prelabel", "--pool", "scenes", "--max-error", "0.001")
@@ -162,6 +173,7 @@ def measure(table, parts, postgres):
             audit(table, workspace, scenes, variables, "reorder" in parts)
             if "study" in parts:
                 study(table, workspace, folder, weights)
+            let_a_minute_pass(workspace)
             table.time("`requeue` of 1%", root, "requeue", "--pool", "scenes", "--share", "0.01")
 
 

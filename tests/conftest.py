@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from helpers import scene_dataset, small_dataset
 from hypothesis import settings
 
@@ -13,6 +14,9 @@ from boxvet.labeling.studio.client import Studio
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Two trainings that each take all cores slow each other tenfold.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,7 +28,13 @@ def offline(tmp_path_factory):
     for font in ("Arial.ttf", "Arial.Unicode.ttf"):
         (config / font).touch()
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY", "BOXVET_WORKSPACE"):
+        for name in (
+            "LABEL_STUDIO_URL",
+            "LABEL_STUDIO_API_KEY",
+            "BOXVET_WORKSPACE",
+            "BOXVET_PUBLIC_URL",
+            "BOXVET_SHARED_IMAGES",
+        ):
             patch.delenv(name, raising=False)
         patch.setenv("YOLO_CONFIG_DIR", str(config.parent))
         patch.setenv("HF_HUB_OFFLINE", "1")
@@ -49,14 +59,28 @@ def workspace(tmp_path):
     boxvet.studio_down(made)
 
 
+def made_once(tmp_path_factory, name, make):
+    """A folder that `make` fills once, also when several processes run the tests."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            make(folder)
+            (folder / "complete").touch()
+    return folder
+
+
 @pytest.fixture(scope="session")
 def taught_once(tmp_path_factory, offline):
-    folder = tmp_path_factory.mktemp("taught")
     # Ultralytics drops apostrophes from paths and reads brackets as patterns.
-    made = boxvet.init(scene_dataset(folder / "scenes", train=64, val=24, test=24), folder / "Ann's [work] ü")
-    boxvet.train_teacher(made, init="scratch", epochs=50, imgsz=128)
-    made.close()
-    return made.root
+    name = "Ann's [work] ü"
+
+    def teach(folder):
+        with boxvet.init(scene_dataset(folder / "scenes", train=64, val=24, test=24), folder / name) as made:
+            boxvet.train_teacher(made, init="scratch", epochs=50, imgsz=128)
+
+    return made_once(tmp_path_factory, "taught", teach) / name
 
 
 @pytest.fixture
@@ -71,13 +95,15 @@ def taught(taught_once, tmp_path):
 @pytest.fixture(scope="session")
 def studio_folder(tmp_path_factory, offline):
     """The folder of an embedded server that has been started once, as the first start is the slow one."""
-    folder = tmp_path_factory.mktemp("studio")
-    made = boxvet.init(small_dataset(folder / "real"), folder / "workspace")
-    try:
-        boxvet.studio_up(made)
-    finally:
-        boxvet.studio_down(made)
-    return made.root / "studio"
+
+    def start(folder):
+        made = boxvet.init(small_dataset(folder / "real"), folder / "workspace")
+        try:
+            boxvet.studio_up(made)
+        finally:
+            boxvet.studio_down(made)
+
+    return made_once(tmp_path_factory, "studio", start) / "workspace" / "studio"
 
 
 @pytest.fixture
@@ -103,3 +129,14 @@ def studio(team_server, monkeypatch):
     monkeypatch.setenv("LABEL_STUDIO_API_KEY", team_server.token)
     with Studio(team_server.url, team_server.token) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def tiny_dinov2(tmp_path_factory):
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("tiny-dinov2")
+    Dinov2Model(Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2)).save_pretrained(folder)
+    return str(folder)

@@ -11,7 +11,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -21,8 +20,9 @@ from boxvet.labeling.studio import launcher
 from boxvet.labeling.studio.install import server_python
 
 DOCKER = Path(__file__).parents[1] / "docker"
-# `make tools` puts those that the system lacks into the environment.
-PATH = os.pathsep.join([os.environ["PATH"], f"{sys.prefix}/tools/bin", *glob.glob("/usr/lib/postgresql/*/bin")])
+# `make tools` puts the programs that the system lacks there.
+TOOLS = DOCKER.parent / ".venv" / "tools" / "bin"
+PATH = os.pathsep.join([os.environ["PATH"], *glob.glob("/usr/lib/postgresql/*/bin"), str(TOOLS)])
 
 
 def compose_command():

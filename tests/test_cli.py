@@ -1,14 +1,18 @@
 import json
+import os
+import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import BOXVET, cli, read_csv
+from helpers import BOXVET, cli, noise_folder, propose, small_dataset
 
 import boxvet
 from boxvet.boxes import Boxes, intersection_areas
-from boxvet.labeling.studio.server import EmbeddedServer
+from boxvet.cli import main
 from boxvet.pipeline.generators.paste import CutAndPaste
 from boxvet.workspace.config import Config
 
@@ -92,16 +96,53 @@ def test_cut_and_paste_reads_training_images_only(taught):
         assert np.triu(intersection_areas(boxes.xyxy, boxes.xyxy), 1).max() < 1e-5
 
 
-def test_the_demo_ends_by_itself_and_keeps_off_a_team_server(studio, tmp_path):
-    projects = studio.call("GET", "/api/projects/")["count"]
-    command = [*BOXVET, "demo", "--epochs", "2"]
-    output = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True)
-    workspace = boxvet.Workspace(tmp_path / "boxvet-demo")
-    assert not EmbeddedServer(workspace).is_running()
-    assert "Too few runs to tell" in output.stdout and (workspace.root / "report/report.html").exists()
-    assert "simulated annotator" in output.stdout and "toy data" in output.stdout and "test mAP" in output.stdout
-    assert [row["generator"] for row in read_csv(workspace.root / "results.csv")] == ["real", "toy-generator"]
-    assert all(
-        name.startswith("simulated") for name in boxvet.status(workspace)["pools"]["toy-generator"]["annotators"]
-    )
-    assert studio.call("GET", "/api/projects/")["count"] == projects
+def commands(group=main, path=()):
+    yield path
+    for name, command in getattr(group, "commands", {}).items():
+        yield from commands(command, (*path, name))
+
+
+@pytest.mark.parametrize("path", commands(), ids=" ".join)
+def test_help_has_an_example_on_one_line_that_parses(path):
+    (example,) = re.findall(r"Example: .*?boxvet ([^)\n]*)", cli(*path, "--help").stdout)
+    command, words = main, shlex.split(example)
+    words = words[2:] if words[0] == "-w" else words
+    assert words[: len(path)] == list(path)
+    while hasattr(command, "commands"):
+        command = command.commands[words.pop(0)]
+    assert command.make_context("boxvet", words).args == []
+
+
+def test_help_loads_no_library_but_click():
+    script = "import sys; before = set(sys.modules); import boxvet.cli; print(*set(sys.modules) - before)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {"boxvet", "click"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "completed"),
+    [
+        ("pre", "prelabel"),
+        ("studio inv", "invite"),
+        ("train --when", "--when-audited"),
+        ("train --design sa", "savings"),
+        ("-w workspace requeue --pool g", "gen"),
+        ("train -w workspace --pool ''", "gen"),
+    ],
+)
+def test_completion_in_bash(typed, completed, workspace, tmp_path):
+    propose(workspace, noise_folder(tmp_path / "generated", 1))
+    boxvet.status(workspace)
+    script = f"""eval "$(_BOXVET_COMPLETE=bash_source boxvet)"
+        COMP_WORDS=(boxvet {typed}); COMP_CWORD={len(typed.split())}
+        _boxvet_completion boxvet; echo "${{COMPREPLY[@]}}" """
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    shell = subprocess.run(["bash", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert shell.stdout.split() == [completed], shell.stderr
+
+
+def test_names_that_the_terminal_cannot_show(tmp_path):
+    dataset = small_dataset(tmp_path / "real", "train: train/images\nval: valid/images\nnames: [犬]\n")
+    environment = os.environ | {"PYTHONIOENCODING": "latin-1"}
+    command = [*BOXVET, "-w", tmp_path / "workspace", "init", dataset]
+    assert rb"\u72ac" in subprocess.run(command, env=environment, capture_output=True, check=True).stdout

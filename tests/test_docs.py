@@ -1,31 +1,17 @@
 """The manual against the product."""
 
 import re
-import shlex
-from pathlib import Path
 
-import click
-import pytest
 from helpers import cli, noise, small_dataset
+from manual import PAGES, ROOT, commands_in
 from test_formats import coco, write
 
 import boxvet
 from boxvet.cli import main
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *ROOT.glob("examples/*/README.md"), *sorted((ROOT / "docs").glob("*.md"))]
-LINES = [line for page in PAGES for line in page.read_text().splitlines() if line.startswith("boxvet ")]
-COMMANDS = [shlex.split(line, comments=True)[1:] for line in LINES if line.split()[1] in ("-w", *main.commands)]
-
-
-@pytest.mark.parametrize("arguments", COMMANDS, ids=" ".join)
-def test_every_command_in_the_docs_parses(arguments):
-    name, *rest = arguments[2:] if arguments[0] == "-w" else arguments
-    assert isinstance(main.commands[name].make_context(name, rest), click.Context)
-
 
 def test_every_command_and_function_is_in_the_reference():
-    reference = (ROOT / "docs" / "reference.md").read_text()
+    reference = "".join((ROOT / "docs" / page).read_text() for page in ("reference.md", "python.md"))
     assert [name for name in (*main.commands, *boxvet.__all__) if not re.search(rf"[`.]{name}\b", reference)] == []
 
 
@@ -35,7 +21,10 @@ def test_links_lead_somewhere():
             assert (page.parent / target).is_file(), (page, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page, anchor)
+                assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], (
+                    page,
+                    anchor,
+                )
 
 
 def test_the_lines_for_the_papers_datasets(tmp_path, monkeypatch):
@@ -62,7 +51,7 @@ def test_the_lines_for_the_papers_datasets(tmp_path, monkeypatch):
         "plants": ("potted plant", 512),
         "streets": ("bicycle", 900),
     }
-    for arguments in (command for command in COMMANDS if command[1:2] and command[1] in expected):
+    for arguments in (command for command in commands_in(ROOT / "docs/data.md") if command[0] == "-w"):
         cli(*arguments)
         workspace = boxvet.Workspace(arguments[1])
         assert [len(workspace.real_images(split)) for split in ("train", "val", "test")] == [6, 1, 1]

@@ -27,16 +27,6 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("BOXVET_WEIGHTS_URL", "http://127.0.0.1:9")
 
 
-@pytest.fixture(scope="module")
-def tiny_dinov2(tmp_path_factory):
-    from transformers import Dinov2Config, Dinov2Model
-
-    torch.manual_seed(0)
-    folder = tmp_path_factory.mktemp("tiny-dinov2")
-    Dinov2Model(Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2)).save_pretrained(folder)
-    return str(folder)
-
-
 def embedded(encoder, pictures, folder):
     found, precision = embed(encoder, pictures, folder, Compute("cpu", "fp32"))
     assert precision == "fp32"

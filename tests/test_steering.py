@@ -7,7 +7,7 @@ from helpers import answer, cli, manifest, pool_labels, scene_folder, server_tas
 from known_pools import false_alarms, known_pool, mostly_right
 
 import boxvet
-from boxvet.labeling import simulated
+from boxvet.labeling import simulated, upkeep
 from boxvet.labeling.studio.projects import last_project
 
 
@@ -184,3 +184,24 @@ def test_an_image_that_was_rejected_as_a_check_is_not_certified_and_can_be_remov
     assert boxvet.pull_reviewed(workspace).bounds["gen"].certified and states(workspace)[host] == "pending"
     assert boxvet.remove(workspace, pool="gen") == 1
     assert boxvet.status(workspace)["pools"]["gen"]["finished"] and states(workspace)[host] == "skipped"
+
+
+def test_a_full_revision_replaces_distant_tasks_and_keeps_those_within_reach(workspace, studio, tmp_path, monkeypatch):
+    monkeypatch.setattr(upkeep, "MOST_REVISED", 10)
+    monkeypatch.setattr(upkeep, "_WITHIN_REACH", 3)
+    known_pool(workspace, tmp_path / "generated", 40)
+    boxvet.prelabel(workspace, pool="gen")
+    before = server_tasks(studio, workspace)
+    studio.call("POST", f"/api/tasks/{before[20]['id']}/drafts", json={"result": [], "lead_time": 1})
+    answer(studio, before[30])
+    workspace.db.execute("UPDATE requests SET place = 1 - place")
+
+    assert boxvet.pull_reviewed(workspace, full=True).queued == 0
+    after = server_tasks(studio, workspace)
+    assert sorted(task["data"]["source"] for task in after) == sorted(task["data"]["source"] for task in before)
+    assert [task["id"] for task in after if task["id"] <= before[-1]["id"]] == [
+        before[n]["id"] for n in (0, 1, 2, 20, 30)
+    ]
+    scores = {task["data"]["source"]: task["predictions"][0]["score"] for task in after}
+    for task in before[:20] + before[31:]:
+        assert scores[task["data"]["source"]] == pytest.approx(1 - task["predictions"][0]["score"])

@@ -1,5 +1,8 @@
 """The command line. Each command parses its options, calls one function and prints."""
 
+import io
+import sys
+
 import click
 
 from boxvet.cli import audit, care, data, reporting, scoring, setup, studio, training
@@ -15,6 +18,8 @@ def main() -> None:
 
     Example: boxvet demo
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 for command in (

@@ -1,6 +1,6 @@
 """Calls to a Label Studio server.
 
-label-studio-sdk handles both kinds of token. The calls themselves are plain JSON, because the SDK resends
+label-studio-sdk exchanges and renews personal access tokens. The calls themselves are plain JSON, because the SDK resends
 imports that time out, which doubles tasks, and because the ledger keeps answers exactly as they came.
 """
 
@@ -115,6 +115,9 @@ class Studio:
         return response
 
     def _authorization(self, refresh: bool = False) -> dict[str, str]:
+        if "." not in self._token:
+            # A legacy token needs no exchange, and importing the SDK is a third of a pull's time.
+            return {"Authorization": f"Token {self._token}"}
         from label_studio_sdk import LabelStudio
         from label_studio_sdk.core.api_error import ApiError
 

@@ -3,6 +3,7 @@
 Some of the server's calls, such as its fetch of tips from GitHub, have no switch.
 """
 
+import gc
 import logging
 import socketserver
 import sys
@@ -26,6 +27,8 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     # Spares each request of a kept-alive connection, and so each click of an annotator, a wait of 40 ms.
     socketserver.StreamRequestHandler.disable_nagle_algorithm = True
+    # A page of tasks is so many objects that the server would spend much of its time looking through them for garbage.
+    gc.set_threshold(100_000, 5, 5)
     from label_studio.server import main
 
     main()

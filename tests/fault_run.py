@@ -82,7 +82,8 @@ class FaultRun:
         self.batches += 1
         images = self.workspace.root.parent / "generated"
         scene_folder(images / str(self.batches), IMAGES_PER_BATCH, seed=[self.seed, self.batches])
-        return ["prelabel", images, "--pool", "gen"]
+        # Changing this share has tasks revised while they are being answered.
+        return ["prelabel", images, "--pool", "gen", "--double", self.chance.choice(["0", "0", "0.5"])]
 
     def any_command(self):
         others = (["pull-reviewed"], ["pull-reviewed", "--full"], ["requeue", "--pool", "gen", "--share", "0.005"])

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from helpers import (
@@ -269,3 +271,16 @@ def test_wrong_variables(variables, message, workspace, tasks, monkeypatch):
     output = cli("-w", workspace.root, "pull-reviewed", status=1).output
     assert message in output and "f" * 40 not in output
     assert not (workspace.root / "studio").exists()
+
+
+def test_an_answer_whose_count_the_server_lost_is_pulled_and_never_deleted(workspace, studio, team_server, tasks):
+    for task in tasks[:2]:
+        answer(studio, task)
+    # What a change to a task does if it read the task before the answer came.
+    with closing(sqlite3.connect(team_server.login.file.parent / "data/label_studio.sqlite3")) as db, db:
+        change = "UPDATE task SET total_annotations = 0, is_labeled = FALSE WHERE id = ?"
+        db.executemany(change, [[task["id"]] for task in tasks[:2]])
+    assert studio.delete_unanswered(tasks[0]["project"], [task["id"] for task in tasks[1:3]]) == {tasks[2]["id"]}
+    assert boxvet.pull_reviewed(workspace).answers == 2
+    assert pool_labels(workspace) == {"0000.png": PROPOSED_ROWS, "0001.png": PROPOSED_ROWS}
+    assert [len(task["annotations"]) for task in server_tasks(studio, workspace)] == [1, 1, 0, 0]

@@ -17,6 +17,7 @@ from boxvet.cli import main
 from boxvet.labeling.simulated import sign_up
 from boxvet.labeling.studio.connection import connect
 from boxvet.labeling.studio.install import VERSION
+from boxvet.pipeline.doctor.server import check_server
 
 needs_compose = pytest.mark.skipif(not compose_command(), reason="Docker Compose is missing; see `make tools`")
 needs_postgres = pytest.mark.skipif(not postgres_folder(), reason="PostgreSQL is missing; see `make tools`")
@@ -83,7 +84,7 @@ def test_the_loop_on_postgresql_with_a_shared_folder(tmp_path, monkeypatch):
             assert "LOCAL_FILES_DOCUMENT_ROOT" in cli("prelabel", "--pool", "gen", status=1).output
         assert "https://labels.invalid/projects/1/" in cli("prelabel", "--pool", "gen").stdout
         assert cli("studio", "invite").stdout.startswith("https://labels.invalid/user/signup/?token=")
-        assert "only for people who are logged in" in cli("doctor").stdout
+        assert [check.outcome for check in check_server(workspace)] == ["ok"] * 3
 
         with connect(workspace) as owner, sign_up(owner) as colleague, httpx.Client(trust_env=False) as stranger:
             tasks = server_tasks(owner, workspace)

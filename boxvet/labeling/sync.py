@@ -12,6 +12,7 @@ from boxvet.labeling.studio.projects import Project
 
 # A change is stamped before it waits for the server's database, so it can appear well after its time.
 _LATE_COMMITS = timedelta(seconds=60)
+_AT_ONCE = timedelta(milliseconds=10)
 _IMPORT_LANDING_SECONDS = 20
 
 
@@ -96,5 +97,7 @@ def _has_news(project: Project, listed: Json) -> bool:
     known = project.workspace.db.execute(query, [project.row, listed["id"]]).fetchone()
     if known is None:
         return True
-    never_answered = known["updated_at"] is None and not any(_version(listed)[1:])
-    return not never_answered and tuple(known) != _version(listed)
+    # Not by its counts alone: a change to a task writes the old count over that of an answer given at that moment.
+    created, updated = (datetime.fromisoformat(listed[moment]) for moment in ("created_at", "updated_at"))
+    as_imported = known["updated_at"] is None and updated - created < _AT_ONCE and not any(_version(listed)[1:])
+    return not as_imported and tuple(known) != _version(listed)

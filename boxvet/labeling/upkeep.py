@@ -40,7 +40,7 @@ def remove_wasteful_tasks(project: Project) -> None:
     # Needless: about an image that is removed, decided, certified or spare; overtaken by a later round; or doubled
     # by an import that landed late.
     unanswered = project.workspace.db.execute(
-        f"""SELECT task_id, state IS NULL
+        f"""SELECT task_id, skips > 0, state IS NULL
             OR CASE WHEN round = {CHECK_ROUND} THEN NOT ({WANTED_CHECK}) AND skips = 0
                 ELSE (state IN {(*DECIDED, "skipped", "certified", "spare")} AND skips = 0)
                 OR round < (SELECT max(round) FROM requests WHERE pool = members.pool AND image = members.image) END
@@ -56,15 +56,17 @@ def remove_wasteful_tasks(project: Project) -> None:
         return
     # Anyone logged in can delete the teacher's boxes.
     blank = {task["id"] for task in project.studio.list_tasks_without_prediction(project.id)}
-    _delete_tasks(project, [task_id for task_id, needless in unanswered if needless or task_id in blank])
+    wasteful = [(task_id, skipped) for task_id, skipped, needless in unanswered if needless or task_id in blank]
+    for kind in (False, True):
+        _delete_tasks(project, [task_id for task_id, skipped in wasteful if skipped == kind], skipped=kind)
 
 
-def _delete_tasks(project: Project, task_ids: list[int]) -> int:
+def _delete_tasks(project: Project, task_ids: list[int], skipped: bool = False) -> int:
     """Returns how many had no answer and no draft, and so are gone."""
     count = 0
     with progress(f"Withdrawing tasks of {project.pool}", len(task_ids)) as advance:
         for batch in batches(sorted(task_ids), _TASKS_PER_DELETION):
-            forget_tasks(project, deleted := project.studio.delete_unanswered(project.id, batch))
+            forget_tasks(project, deleted := project.studio.delete_unanswered(project.id, batch, skipped))
             count += len(deleted)
             advance(len(batch))
     return count

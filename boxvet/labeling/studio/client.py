@@ -1,7 +1,7 @@
 """Calls to a Label Studio server.
 
-label-studio-sdk exchanges and renews personal access tokens. The calls themselves are plain JSON, because the SDK resends
-imports that time out, which doubles tasks, and because the ledger keeps answers exactly as they came.
+label-studio-sdk exchanges and renews personal access tokens. The calls themselves are plain JSON, because the SDK
+resends imports that time out, which doubles tasks, and because the ledger keeps answers exactly as they came.
 """
 
 import json
@@ -24,7 +24,7 @@ PATIENCE_SECONDS = 300.0
 _READ_ATTEMPTS = 3
 _THROTTLED_ATTEMPTS, _LONGEST_PAUSE = 6, 60
 _LISTING_PAGE = 5000
-_LISTED_FIELDS = "id,updated_at,total_annotations,cancelled_annotations"
+_LISTED_FIELDS = "id,created_at,updated_at,total_annotations,cancelled_annotations"
 # The names apply to tasks and to their annotations alike. Leaving the rest out makes the server three times faster.
 _FETCHED_FIELDS = (
     "id,data,created_at,updated_at,annotations,result,completed_by,updated_by,was_cancelled,ground_truth,"
@@ -161,7 +161,7 @@ class Studio:
         return page["total"], page["total_annotations"]
 
     def list_tasks(self, project: int, changed_after: datetime | None = None) -> Iterator[Json]:
-        """Each task's id, time of change and counts of answers and skips."""
+        """Each task's id, times of creation and change, and counts of answers and skips."""
         if changed_after is None:
             return self._list(project, [])
         moment = changed_after.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
@@ -197,12 +197,17 @@ class Studio:
             capped = 0 < len(page["tasks"]) < page["total"]
             start += wanted.index(page["tasks"][-1]["id"]) + 1 if capped else len(wanted)
 
-    def delete_unanswered(self, project: int, ids: Sequence[int]) -> set[int]:
-        """Delete those of the tasks that have no answer and no draft at that very moment. Returns their ids."""
+    def delete_unanswered(self, project: int, ids: Sequence[int], skipped: bool = False) -> set[int]:
+        """Delete those of the tasks that have no answer and no draft at that very moment. Returns their ids.
+
+        Only if they are known to be `skipped` does it go by the server's count of answers, which can be too low.
+        """
         # The server takes an empty selection for all tasks.
         assert ids
         unanswered = [
-            _filter("total_annotations", "equal", "Number", 0),
+            _filter("total_annotations", "equal", "Number", 0)
+            if skipped
+            else _filter("annotators", "empty", "List", True),
             _filter("draft_exists", "equal", "Boolean", False),
         ]
         selection = {

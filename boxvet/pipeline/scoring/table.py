@@ -86,7 +86,7 @@ def score_sets(
         views += [crop for sample in own_samples if has_labels for crop in bootstrap.crops(sample)]
     found, labels = _embed(views, all_views, settings, base, cache, compute, warnings)
 
-    in_order = {kind: found[kind] for kind in settings.encoders if kind in found}
+    in_order: dict[str, Embeddings] = {kind: found[kind] for kind in settings.encoders if kind in found}
     scores = bootstrap.run_trials(trials, samples, labelled, in_order, sampler.seed)
     by_set = {(own.generator, own.ratio): trial_scores for own, trial_scores in zip(scorable, scores, strict=True)}
     rows = []

@@ -103,20 +103,23 @@ def measure_waits(table, workspace):
 
 def let_a_minute_pass(workspace):
     """A pull looks a minute back, and with people at work a whole pool does not change in that time."""
-    workspace.db.execute("UPDATE projects SET listed_at = datetime('now', '+1 minute') || '+00:00'")
+    workspace.db.execute("UPDATE projects SET listed_at = datetime('now', '+61 seconds') || '+00:00'")
+    time.sleep(1)
 
 
 def audit(table, workspace, scenes, postgres, reorder):
     root = workspace.root
     table.time("`prelabel`", root, "prelabel", scenes / "images", "--pool", "scenes")
+    let_a_minute_pass(workspace)
     table.time("`prelabel` again", root, "prelabel", scenes / "images", "--pool", "scenes")
     let_a_minute_pass(workspace)
     measure_waits(table, workspace)
     table.time("`pull-reviewed`, those answers", root, "pull-reviewed")
+    let_a_minute_pass(workspace)
+    table.time("`prelabel --max-error`", root, "prelabel", "--pool", "scenes", "--max-error", "0.001")
     if reorder:
-        table.time("`prelabel --max-error`", root, "prelabel", "--pool", "scenes", "--max-error", "0.001")
         table.time("`pull-reviewed --full`, every task reordered", root, "pull-reviewed", "--full")
-        workspace.db.execute("UPDATE pools SET policy = '{}'")
+    workspace.db.execute("UPDATE pools SET policy = '{}'")
     accept_open_tasks(workspace, postgres)
     table.time("`pull-reviewed`, every image answered", root, "pull-reviewed")
     assert boxvet.status(workspace)["pools"]["scenes"]["finished"]

@@ -3,10 +3,16 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_LOG_LINES = 20
+_FEW_ITEMS = 2000
+LIVE_DISPLAY = threading.Lock()
+"""A terminal has room for one bar or table. What comes meanwhile writes lines."""
 
 
 def note(text: str) -> None:
@@ -16,16 +22,18 @@ def note(text: str) -> None:
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each amount done: a bar at a terminal, sparse lines in a log."""
-    # There is room for one bar, and it is the main thread's.
-    if sys.stderr.isatty() and threading.current_thread() is threading.main_thread():
+    if total and sys.stderr.isatty() and LIVE_DISPLAY.acquire(blocking=False):
         from rich.console import Console
         from rich.markup import escape
         from rich.progress import MofNCompleteColumn, Progress
 
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(escape(description), total=total)
-            yield lambda amount: bar.advance(task, amount)
+        try:
+            with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+                task = bar.add_task(escape(description), total=total)
+                yield lambda amount: bar.advance(task, amount)
+        finally:
+            LIVE_DISPLAY.release()
         return
 
     done, logged_at = 0, time.monotonic()
@@ -38,6 +46,17 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
             logged_at = time.monotonic()
 
     yield advance
+
+
+def tracked(description: str, items: Collection[Item]) -> Iterator[Item]:
+    """The items, with progress if they are many."""
+    if len(items) < _FEW_ITEMS:
+        yield from items
+        return
+    with progress(description, len(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)
 
 
 def duration(seconds: float) -> str:

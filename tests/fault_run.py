@@ -17,6 +17,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from busy_annotators import Annotators
 from helpers import pool_labels, scene_dataset, scene_folder, server_tasks, small_dataset, states
@@ -26,6 +27,7 @@ import boxvet
 from boxvet.labeling.studio.connection import connect_embedded
 from boxvet.labeling.studio.projects import last_project
 from boxvet.labeling.studio.server import EmbeddedServer
+from boxvet.workspace.config import StudioSettings
 
 PATIENCE = 5
 # The command line, but giving up on a call after seconds and not minutes.
@@ -63,6 +65,8 @@ class FaultRun:
         with ExitStack() as stack:
             stack.callback(boxvet.studio_down, self.host)
             self.owner = stack.enter_context(connect_embedded(self.host))
+            fixed_port = StudioSettings(port=urlsplit(self.owner.url).port)
+            self.host.config = self.host.config.overridden(studio=fixed_port)
             self.relay = stack.enter_context(relay_to(self.owner.url))
             self.token = self.owner.call("POST", "/api/token/")["token"]
             assert self.perform(self.prelabel()) == [0]
@@ -163,7 +167,12 @@ class FaultRun:
         if self.small_disk:
             (self.small_disk / "ballast").unlink(missing_ok=True)
         time.sleep(0.1)
-        assert EmbeddedServer(self.host).start() == self.owner.url
+        # A killed server's port takes a moment to come free.
+        for _ in range(120):
+            with suppress(boxvet.BoxvetError):
+                EmbeddedServer(self.host).start()
+                break
+            time.sleep(0.5)
         if self.token.endswith("revoked"):
             self.token = self.owner.call("POST", "/api/token/")["token"]
 

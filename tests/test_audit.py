@@ -284,3 +284,15 @@ def test_an_answer_whose_count_the_server_lost_is_pulled_and_never_deleted(works
     assert boxvet.pull_reviewed(workspace).answers == 2
     assert pool_labels(workspace) == {"0000.png": PROPOSED_ROWS, "0001.png": PROPOSED_ROWS}
     assert [len(task["annotations"]) for task in server_tasks(studio, workspace)] == [1, 1, 0, 0]
+
+
+def test_a_tab_left_open_on_a_withdrawn_task_labels_no_other_image(workspace, studio, tasks, tmp_path):
+    for task in tasks[:3]:
+        answer(studio, task)
+    assert boxvet.remove(workspace, pool="gen") == 1
+    propose(workspace, noise_folder(tmp_path / "later", 1, first_seed=2000), "later")
+    boxvet.prelabel(workspace, pool="later")
+    assert server_tasks(studio, workspace, "later")[0]["id"] == tasks[3]["id"]
+    # On SQLite the new task has the old one's id, but its prediction has not.
+    with pytest.raises(BoxvetError, match="parent_prediction"):
+        answer(studio, tasks[3])

@@ -2,9 +2,11 @@ import json
 import os
 import shutil
 import socket
+import sqlite3
 import stat
 import subprocess
 import sys
+from contextlib import closing
 
 import httpx
 import psutil
@@ -100,10 +102,13 @@ def test_a_server_that_is_restored_from_a_backup(workspace, embed, tmp_path):
     with connect(workspace) as studio:
         given = answer(studio, server_tasks(studio, workspace)[0])
         boxvet.pull_reviewed(workspace)
-        shutil.copy(database, tmp_path / "backup")
+        with closing(sqlite3.connect(database)) as db:
+            db.execute("VACUUM INTO ?", [str(tmp_path / "backup")])
         studio.call("DELETE", f"/api/annotations/{given['id']}/")
     assert boxvet.pull_reviewed(workspace).withdrawn == 1
     boxvet.studio_down(workspace)
+    for file in database.parent.glob(f"{database.name}*"):
+        file.unlink()
     shutil.copy(tmp_path / "backup", database)
     assert boxvet.pull_reviewed(workspace).states == {"gen": {"accepted": 1}}
 

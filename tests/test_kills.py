@@ -93,7 +93,15 @@ def test_killed_while_pulling(workspace, studio, relay, tmp_path):
         expected[task["data"]["source"]] = PROPOSED_ROWS[: 1 + index % 2]
     command = [*BOXVET, "-w", workspace.root, "pull-reviewed"]
 
-    kill_at(relay, command[3:], lambda method, path, _: "fields=all" in path, 2)
+    pages = []
+
+    def is_second_page_once_the_first_is_recorded(method, path, _):
+        pages.extend([path] * ("fields=all" in path))
+        while len(pages) == 2 and not workspace.db.execute("SELECT 1 FROM review_events").fetchall():
+            time.sleep(0.05)
+        return len(pages) == 2
+
+    kill_at(relay, command[3:], is_second_page_once_the_first_is_recorded, 1)
     assert workspace.db.execute("SELECT count(*) FROM review_events").fetchone()[0] == 200
     writing = subprocess.Popen(command)
     while not any((workspace.root / "pools" / "gen" / "labels").iterdir()):
@@ -127,3 +135,18 @@ def test_a_throttled_import_is_sent_again_at_once(workspace, studio, relay, tmp_
     relay.on_call = throttle
     assert boxvet.prelabel(workspace, pool="gen").pushed == 3 and not refusals
     assert_one_task_each(studio, workspace, 3)
+
+
+def test_an_import_that_loses_its_boxes_is_sent_anew(workspace, studio, relay, tmp_path, monkeypatch):
+    propose(workspace, noise_folder(tmp_path / "generated", 3))
+    pass_on, losses = relay.target.request, [1, 2]
+
+    def as_after_a_locked_database(method, path, content, headers):
+        if is_import(method, path, content) and losses and losses.pop():
+            content = json.dumps([{"data": task["data"]} for task in json.loads(content)])
+            headers = {name: value for name, value in headers.items() if name.lower() != "content-length"}
+        return pass_on(method, path, content=content, headers=headers)
+
+    monkeypatch.setattr(relay.target, "request", as_after_a_locked_database)
+    assert boxvet.prelabel(workspace, pool="gen").pushed == 3 and not losses
+    assert [len(task["predictions"]) for task in server_tasks(studio, workspace)] == [1, 1, 1]

@@ -199,9 +199,8 @@ def test_a_full_revision_replaces_distant_tasks_and_keeps_those_within_reach(wor
     assert boxvet.pull_reviewed(workspace, full=True).queued == 0
     after = server_tasks(studio, workspace)
     assert sorted(task["data"]["source"] for task in after) == sorted(task["data"]["source"] for task in before)
-    assert [task["id"] for task in after if task["id"] <= before[-1]["id"]] == [
-        before[n]["id"] for n in (0, 1, 2, 20, 30)
-    ]
+    kept = [task["id"] for task in after if task["created_at"] <= before[-1]["created_at"]]
+    assert kept == [before[index]["id"] for index in (0, 1, 2, 20, 30)]
     scores = {task["data"]["source"]: task["predictions"][0]["score"] for task in after}
     for task in before[:20] + before[31:]:
         assert scores[task["data"]["source"]] == pytest.approx(1 - task["predictions"][0]["score"])

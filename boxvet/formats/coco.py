@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from boxvet.boxes import turned
+from boxvet.console import tracked
 from boxvet.files import write_file
 from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Exported, Finding, Row, enclosing, number, split_named
 from boxvet.formats.documents import MALFORMED, explain, load_json, mentions
@@ -146,7 +147,7 @@ def write(folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Ex
     for split, images in splits.items():
         listed: list[dict[str, Any]] = []
         boxes: list[dict[str, Any]] = []
-        for image_id, image in enumerate(images, start=1):
+        for image_id, image in enumerate(tracked(f"Writing {split}", images), start=1):
             image.copy_to(folder / split)
             listed.append({"id": image_id, "file_name": image.name, "width": image.width, "height": image.height})
             for is_crowd, (class_id, left, top, right, bottom) in image.pixel_rows():

@@ -6,6 +6,7 @@ from PIL import Image
 
 from boxvet import exif
 from boxvet.boxes import Boxes
+from boxvet.console import tracked
 from boxvet.errors import BoxvetError, refuse_all
 from boxvet.formats.dataset import Annotations, Dataset, Entry, Finding, Row, Sample
 
@@ -28,7 +29,7 @@ def measure(name: str, annotations: Annotations, *, sizes: bool = False, exif_fr
         return Dataset(name, annotations.format, annotations.classes, samples, findings)
 
     measured = []
-    for entry in annotations.entries:
+    for entry in tracked("Measuring images", annotations.entries):
         if header := _read_header(entry.path):
             measured.append((entry, header))
         else:

@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from boxvet.boxes import turned
+from boxvet.console import tracked
 from boxvet.files import write_file
 from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Exported, Finding, Row, number, split_named
 from boxvet.formats.documents import MALFORMED, explain, load_lines, load_xml, mentions
@@ -31,7 +32,7 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
                 annotations.class_id(line.rsplit(":", 3)[0])
     has_order = bool(annotations.classes)
     lists: dict[str, dict[str, str]] = {}
-    for file in files:
+    for file in tracked("Reading labels", files):
         name = tree.source(file)
         try:
             root = load_xml(file)
@@ -116,7 +117,7 @@ def write(folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Ex
     write_file(folder / "labelmap.txt", "\n".join(labelmap) + "\n")
     for split, images in splits.items():
         write_file(folder / "ImageSets" / "Main" / f"{split}.txt", "".join(f"{image.stem}\n" for image in images))
-        for image in images:
+        for image in tracked(f"Writing {split}", images):
             image.copy_to(folder / "JPEGImages")
             write_file(folder / "Annotations" / f"{image.stem}.xml", _document(image, classes))
 

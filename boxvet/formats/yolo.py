@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from boxvet.console import tracked
 from boxvet.errors import BoxvetError
 from boxvet.files import mirror, prune, write_file
 from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Exported, Finding, split_named
@@ -33,7 +34,7 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
         label_files = _pair_by_place(tree, splits, annotations)
 
     users = Counter(label_files)
-    for entry, label_file in zip(annotations.entries, label_files, strict=True):
+    for entry, label_file in zip(tracked("Reading labels", annotations.entries), label_files, strict=True):
         entry.has_labels = label_file is not None
         if label_file:
             problems = _read_labels(label_file, entry, annotations, "kpt_shape" in description)
@@ -111,7 +112,7 @@ def _read_labels(path: str, entry: Entry, annotations: Annotations, has_keypoint
 def write(folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Exported]]) -> None:
     """Ultralytics' layout. The format has no crowd regions."""
     for split, images in splits.items():
-        for image in images:
+        for image in tracked(f"Writing {split}", images):
             image.copy_to(folder / "images" / split)
             write_file(folder / "labels" / split / f"{image.stem}.txt", format_labels(image.boxes))
     places = {split: f"images/{split}" for split in splits}
@@ -129,7 +130,7 @@ def write_split(folder: Path, split: str, images: Mapping[str, tuple[str, str]])
     # An image with no label file would pass for background, so it goes first and comes last.
     prune(image_folder, images)
     present = prune(label_folder, labels)
-    for name, rows in labels.items():
+    for name, rows in tracked(f"Writing {folder.name}", labels.items()):
         if name in present:
             with open(f"{label_folder}/{name}", "rb") as file:
                 if file.read() == rows.encode():

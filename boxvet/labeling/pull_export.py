@@ -5,7 +5,7 @@ import marshal
 from collections.abc import Iterator
 from pathlib import Path
 
-from boxvet.console import progress
+from boxvet.console import tracked
 from boxvet.errors import BoxvetError
 from boxvet.formats.documents import MOST_JSON_BYTES
 from boxvet.labeling.pull import Pulled, sum_up
@@ -26,13 +26,11 @@ def pull_export(workspace: Workspace, pools: list[str], export: Path) -> Pulled:
     exported: set[tuple[str, str]] = set()
 
     def wanted() -> Iterator[Json]:
-        with progress("Reading the export", len(tasks)) as advance:
-            for task in map(marshal.loads, tasks):
-                if str(task["data"].get("pool")) not in others:
-                    if identity := identify(workspace, task):
-                        exported.add(identity[:2])
-                    yield task
-                advance(1)
+        for task in map(marshal.loads, tracked("Reading the export", tasks)):
+            if str(task["data"].get("pool")) not in others:
+                if identity := identify(workspace, task):
+                    exported.add(identity[:2])
+                yield task
 
     with workspace.transaction():
         try:

@@ -7,18 +7,19 @@ from collections.abc import Sequence
 
 from boxvet.batches import batches
 from boxvet.console import progress
-from boxvet.errors import BoxvetError
+from boxvet.errors import StudioUnavailable
 from boxvet.labeling.reviews import Changes
 from boxvet.labeling.states import CHECK_ROUND, OPEN
 from boxvet.labeling.studio.client import Json
 from boxvet.labeling.studio.editor import MODEL_VERSION, editor_regions, task_key
 from boxvet.labeling.studio.pictures import PictureUrls
 from boxvet.labeling.studio.projects import Project
-from boxvet.labeling.sync import refresh
+from boxvet.labeling.sync import forget_tasks, refresh
 from boxvet.workspace import Workspace
 
 # Larger imports keep annotators' submits waiting for the server's database.
 TASKS_PER_IMPORT = 500
+_IMPORT_ATTEMPTS = 5
 
 UNPROPOSED = """
     FROM members WHERE pool = :pool AND state IN ('pending', 'spare')
@@ -64,11 +65,22 @@ def push(project: Project, pictures: PictureUrls) -> int:
     ).fetchall()
     with progress(f"Sending tasks of {project.pool}", len(waiting)) as advance:
         for batch in batches(waiting, TASKS_PER_IMPORT):
-            urls = pictures.of([request["name"] for request in batch])
-            contents = [task_content(project, r["image"], r["round"], url) for r, url in zip(batch, urls, strict=True)]
-            _import(project, batch, [{"data": data, "predictions": [prediction]} for data, prediction in contents])
+            _send(project, batch, pictures)
             advance(len(batch))
     return len(waiting)
+
+
+def _send(project: Project, requests: Sequence[sqlite3.Row], pictures: PictureUrls) -> None:
+    """On SQLite, an import that has to wait for an annotator's submit loses its boxes. Such tasks are sent anew."""
+    for _ in range(_IMPORT_ATTEMPTS):
+        urls = pictures.of([request["name"] for request in requests])
+        contents = [task_content(project, r["image"], r["round"], url) for r, url in zip(requests, urls, strict=True)]
+        blank = _import(project, requests, [{"data": data, "predictions": [boxes]} for data, boxes in contents])
+        if not blank or not (deleted := project.studio.delete_unanswered(project.id, list(blank))):
+            return
+        forget_tasks(project, deleted)
+        requests = [request for task_id, request in blank.items() if task_id in deleted]
+    raise StudioUnavailable("Label Studio keeps dropping the boxes of new tasks. Nothing is lost: run this again.")
 
 
 def task_content(project: Project, image: str, round_number: int, url: str) -> tuple[Json, Json]:
@@ -88,7 +100,8 @@ def task_content(project: Project, image: str, round_number: int, url: str) -> t
     return data, {"model_version": MODEL_VERSION, "score": request["place"], "result": result}
 
 
-def _import(project: Project, requests: Sequence[sqlite3.Row], tasks: list[Json]) -> None:
+def _import(project: Project, requests: Sequence[sqlite3.Row], tasks: list[Json]) -> dict[int, sqlite3.Row]:
+    """If not all boxes arrived, returns the requests by the ids of their tasks."""
     db = project.workspace.db
     db.execute("UPDATE projects SET import_sent_at = ? WHERE id = ?", [time.time(), project.row])
     path = f"/api/projects/{project.id}/import"
@@ -96,17 +109,12 @@ def _import(project: Project, requests: Sequence[sqlite3.Row], tasks: list[Json]
     if "task_ids" not in imported:
         # Label Studio Enterprise imports in the background.
         refresh(project, Changes())
-        return
-    if imported["prediction_count"] != len(tasks):
-        raise BoxvetError(
-            f"Label Studio dropped the boxes of some tasks. Delete project {project.id} and run this again."
-        )
+        return {}
+    sent = dict(zip(imported["task_ids"], requests, strict=True))
     with project.workspace.transaction():
         db.executemany(
             "INSERT OR REPLACE INTO tasks (project, task_id, image, round, version, place) VALUES (?, ?, ?, ?, ?, ?)",
-            [
-                (project.row, task_id, *request[:4])
-                for task_id, request in zip(imported["task_ids"], requests, strict=True)
-            ],
+            [(project.row, task_id, *request[:4]) for task_id, request in sent.items()],
         )
         db.execute("UPDATE projects SET import_sent_at = NULL WHERE id = ?", [project.row])
+    return {} if imported["prediction_count"] == len(tasks) else sent

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxvet.boxes import Floats
+from boxvet.console import tracked
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.policy import risk
 from boxvet.labeling.policy.edits import CHECK, LOOK, is_wrong
@@ -70,7 +71,7 @@ def _choose_model(workspace: Workspace, pool: str, reviews: list[Known]) -> bool
 def _ranked(workspace: Workspace, pool: str, reviews: list[Known], learned: bool) -> list[Ranked]:
     query = f"SELECT members.image, regions, boxes FROM {PROPOSED} {WITH_CANDIDATES} WHERE {_WAITING}"
     images, rows, seconds = [], [], []
-    for member in workspace.db.execute(query, {"pool": pool}):
+    for member in tracked(f"Ranking {pool}", workspace.db.execute(query, {"pool": pool}).fetchall()):
         proposal = stored_boxes(member["regions"])
         images.append(member["image"])
         rows.append(risk.describe(proposal, stored_boxes(member["boxes"] or "[]")))

@@ -25,7 +25,7 @@ def refresh(project: Project, changes: Changes, everything: bool = False) -> Non
         changed_after = datetime.fromisoformat(last) - _LATE_COMMITS
         _take_in(project, project.studio.list_tasks(project.id, changed_after), changes)
     if complete or project.studio.task_totals(project.id) != _ledger_totals(project):
-        listed = list(project.studio.list_tasks(project.id))
+        listed = project.studio.list_tasks(project.id)
         forget_tasks(project, _known_tasks(project) - {task["id"] for task in listed})
         _take_in(project, listed, changes)
     project.workspace.db.execute(

@@ -6,7 +6,7 @@ import sqlite3
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from boxvet.console import progress
+from boxvet.console import tracked
 from boxvet.errors import BoxvetError
 from boxvet.files import replacing, walk, write_file
 from boxvet.layout import CONFIG_FILE, LEDGER_FILE, STORE_FOLDER
@@ -71,12 +71,10 @@ def _has_own_work(out: Path, workspace: Workspace) -> bool:
 def _copy_files(root: Path, out: Path) -> None:
     files = [file for name in _KEPT_FOLDERS if (root / name).is_dir() for file in walk(root / name, _REMADE_FOLDERS)]
     files.append(str(root / CONFIG_FILE))
-    with progress("Copying", len(files)) as advance:
-        for file in files:
-            # A run that ends meanwhile deletes its checkpoint.
-            with suppress(FileNotFoundError):
-                _copy_if_changed(file, f"{out}{file.removeprefix(str(root))}")
-            advance(1)
+    for file in tracked("Copying", files):
+        # A run that ends meanwhile deletes its checkpoint.
+        with suppress(FileNotFoundError):
+            _copy_if_changed(file, f"{out}{file.removeprefix(str(root))}")
 
 
 def _copy_if_changed(source: str, target: str) -> None:

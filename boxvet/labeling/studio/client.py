@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from boxvet.console import progress
 from boxvet.errors import BoxvetError, StudioUnavailable
 from boxvet.labeling.studio.server import EmbeddedServer
 
@@ -160,30 +161,34 @@ class Studio:
         page = self._task_page(project, [], include="id", page_size=1)
         return page["total"], page["total_annotations"]
 
-    def list_tasks(self, project: int, changed_after: datetime | None = None) -> Iterator[Json]:
+    def list_tasks(self, project: int, changed_after: datetime | None = None) -> list[Json]:
         """Each task's id, times of creation and change, and counts of answers and skips."""
         if changed_after is None:
             return self._list(project, [])
         moment = changed_after.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         return self._list(project, [_filter("updated_at", "greater", "Datetime", moment)])
 
-    def list_tasks_with_drafts(self, project: int) -> Iterator[Json]:
+    def list_tasks_with_drafts(self, project: int) -> list[Json]:
         """A draft changes no task's time, and a fetched task shows only our own."""
         return self._list(project, [_filter("draft_exists", "equal", "Boolean", True)])
 
-    def list_tasks_without_prediction(self, project: int) -> Iterator[Json]:
+    def list_tasks_without_prediction(self, project: int) -> list[Json]:
         return self._list(project, [_filter("total_predictions", "equal", "Number", 0)])
 
-    def _list(self, project: int, filters: list[Json]) -> Iterator[Json]:
-        # Paged by id, since numbered pages shift while people work.
-        last_id = 0
-        while True:
-            later = [*filters, _filter("id", "greater", "Number", last_id)]
-            page = self._task_page(project, later, include=_LISTED_FIELDS, page_size=_LISTING_PAGE)
-            yield from page["tasks"]
-            if len(page["tasks"]) >= page["total"] or not page["tasks"]:
-                return
-            last_id = page["tasks"][-1]["id"]
+    def _list(self, project: int, filters: list[Json]) -> list[Json]:
+        def page_after(task_id: int) -> Json:
+            # Paged by id, since numbered pages shift while people work.
+            later = [*filters, _filter("id", "greater", "Number", task_id)]
+            return self._task_page(project, later, include=_LISTED_FIELDS, page_size=_LISTING_PAGE)
+
+        page = page_after(0)
+        tasks: list[Json] = page["tasks"]
+        with progress("Listing tasks", page["total"] - len(tasks)) as advance:
+            while 0 < len(page["tasks"]) < page["total"]:
+                page = page_after(tasks[-1]["id"])
+                tasks += page["tasks"]
+                advance(len(page["tasks"]))
+        return tasks
 
     def fetch_tasks(self, project: int, ids: Sequence[int], predictions: bool = False) -> Iterator[list[Json]]:
         """Tasks with their annotations, a page at a time. Unlike an export, this leaves no copy on the server."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from boxvet.console import progress
+from boxvet.console import tracked
 from boxvet.labeling.states import DECIDED
 from boxvet.pipeline.doctor.check import Check, some_of
 from boxvet.workspace import Workspace
@@ -30,12 +30,8 @@ def check_ledger(workspace: Workspace) -> Iterator[Check]:
 
 def check_files(workspace: Workspace) -> Iterator[Check]:
     query = "SELECT * FROM images WHERE id IN (SELECT image FROM members UNION SELECT image FROM real_images)"
-    images, faulty = [StoredImage(*row) for row in workspace.db.execute(query)], []
-    with progress("Checking the pictures", len(images)) as advance:
-        for image in images:
-            if not workspace.store.is_intact(image):
-                faulty.append(workspace.store.location(image.name))
-            advance(1)
+    images, store = [StoredImage(*row) for row in workspace.db.execute(query)], workspace.store
+    faulty = [store.location(one.name) for one in tracked("Checking the pictures", images) if not store.is_intact(one)]
     if faulty:
         remedy = (
             "Copy them from a backup. Or, for a pool's pictures, delete them and run the `prelabel` or `add` that "

@@ -9,10 +9,11 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from boxvet.console import duration, note
+from boxvet.console import LIVE_DISPLAY, duration, note
 from boxvet.detector import Epoch
 
 _SECONDS_BETWEEN_LOG_LINES = 60
+_SECONDS_FOR_A_BAR_TO_END = 10
 
 
 @dataclass
@@ -33,13 +34,14 @@ class Board:
         self._live = Live(console=Console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False)
 
     def __enter__(self) -> "Board":
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() and LIVE_DISPLAY.acquire(timeout=_SECONDS_FOR_A_BAR_TO_END):
             self._live.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._live.is_started:
             self._live.stop()
+            LIVE_DISPLAY.release()
 
     def begin(self, name: str, title: str, place: str, images: int) -> None:
         self._lines[name] = _Line(title, place, images)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SIDE_BY_SIDE := --numprocesses 2 --dist loadfile
 RESULTS := build/benchmarks
-BENCHMARKS := prelabel pull reading training grid metrics embedding report validity effort
+BENCHMARKS := validity effort report prelabel pull reading training grid metrics embedding
 
 .PHONY: install demo test lint tools floors installs pins faults bench scale
 

@@ -136,8 +136,8 @@ def plot(curves, stock, confidence, path):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--seeds", type=int, default=20)
-    options.add_argument("--refit-seeds", type=int, default=5, help="for audits with a refit, which each train")
+    options.add_argument("--seeds", type=int, default=10)
+    options.add_argument("--refit-seeds", type=int, default=3, help="for audits with a refit, which each train")
     options.add_argument("--only", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     arguments = options.parse_args()
     curves, stocks = defaultdict(list), {}

@@ -2,10 +2,9 @@
 
 import json
 import shutil
-import statistics
 
 import numpy as np
-from common import HERE, dataset, parser, timed
+from common import HERE, dataset, mean_and_deviation, parser, timed
 from PIL import Image
 
 import boxvet
@@ -36,7 +35,7 @@ def grid(data, work, epochs, seeds):
     scores = {"boxvet": [row["ultralytics_map"] for row in boxvet.results(workspace)]}
     scores["stock"] = json.loads(stock.output.splitlines()[-1])
     for name, own in scores.items():
-        parts = (f"{statistics.fmean(part):.3f} ± {statistics.stdev(part):.3f}" for part in (own[:seeds], own[seeds:]))
+        parts = map(mean_and_deviation, (own[:seeds], own[seeds:]))
         print("{}: test mAP {} on real images, {} on the mix".format(name, *parts))
 
 
@@ -71,7 +70,7 @@ def mixes(work):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--epochs", type=int, default=30)
+    options.add_argument("--epochs", type=int, default=20)
     options.add_argument("--seeds", type=int, default=3)
     options.add_argument("--only", nargs="+", default=["mixes", "grid"], choices=["mixes", "grid"])
     arguments = options.parse_args()

@@ -5,7 +5,7 @@ import json
 import shutil
 import statistics
 
-from common import HERE, dataset, parser, timed
+from common import HERE, dataset, mean_and_deviation, parser, timed
 
 import boxvet
 from boxvet.labeling.training import write_dataset
@@ -17,7 +17,7 @@ RECIPE = {"imgsz": 224, "batch": 16, "nbs": 16, "lr0": 0.002, "momentum": 0.9, "
 def main():
     options = parser(__doc__)
     options.add_argument("--epochs", type=int, default=30)
-    options.add_argument("--seeds", type=int, default=3)
+    options.add_argument("--seeds", type=int, default=1)
     arguments = options.parse_args()
     work, recipe = arguments.work / "training", RECIPE | {"epochs": arguments.epochs}
     shutil.rmtree(work, ignore_errors=True)
@@ -45,7 +45,7 @@ def main():
 
     pace = {name: statistics.fmean(run[0] for run in done) for name, done in runs.items()}
     for name, done in runs.items():
-        _, val, test = (f"{statistics.fmean(c):.3f} ± {statistics.stdev(c):.3f}" for c in zip(*done, strict=True))
+        _, val, test = map(mean_and_deviation, zip(*done, strict=True))
         print(f"{name}: {pace[name]:.2f} s an epoch, {pace[name] / pace['boxvet']:.2f}x; mAP {val} val, {test} test")
 
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import statistics
 import sys
 import time
 from contextlib import suppress
@@ -41,6 +42,10 @@ def environment(work: Path) -> dict[str, str]:
     # These two pin NumPy to an older, slower kernel.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     return inherited | {"YOLO_CONFIG_DIR": str(settings.parent), "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false"}
+
+
+def mean_and_deviation(values: list[float]) -> str:
+    return f"{statistics.fmean(values):.3f}" + (f" ± {statistics.stdev(values):.3f}" if len(values) > 1 else "")
 
 
 @dataclass

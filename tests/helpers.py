@@ -13,7 +13,7 @@ from boxvet.cli import main
 from boxvet.formats.yolo_labels import format_labels
 from boxvet.labeling.intake import take_in
 from boxvet.labeling.regions import as_regions
-from boxvet.labeling.reviews import add_request
+from boxvet.labeling.settling import add_request
 from boxvet.labeling.studio.projects import last_project
 from boxvet.pipeline.generators import scenes
 

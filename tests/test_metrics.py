@@ -181,3 +181,15 @@ def test_the_manual_gives_each_metrics_direction_and_meaning():
     assert [
         name for name, metric in METRICS.items() if f"| `{name}` | {metric.meaning} | {metric.better} |" not in page
     ] == []
+
+
+@pytest.mark.parametrize("sizes", [(1001, 1000), (2300, 700), (10_001, 1200)])
+def test_kd_of_large_sets_is_the_mean_over_its_subsets(sizes):
+    first, second = (np.random.default_rng(size).normal(size / 5000, size=(size, 4)) for size in sizes)
+    random, each = np.random.default_rng(3), []
+    for _ in range(100):
+        x, y = (own[random.choice(len(own), min(len(own), 1000), replace=False)] for own in (first, second))
+        xx, yy, xy = (np.square(base := a @ b.T / 4 + 1) * base for a, b in ((x, x), (y, y), (x, y)))
+        within = [(own.sum() - own.trace()) / (len(own) * (len(own) - 1)) for own in (xx, yy)]
+        each.append(sum(within) - 2 * xy.mean())
+    assert compare(first, second, seed=3, only=["kd"])["kd"] == pytest.approx(np.mean(each), rel=1e-5)

@@ -17,6 +17,7 @@ Row = tuple[int, float, float, float, float]
 ANY_CLASS = -1
 """The class of a crowd region that may hold objects of every class."""
 
+UNREADABLE = "unreadable image left out"
 REPEATED_SPLIT = "split that repeats another ignored"
 ENCLOSED = "polygon or turned shape became its enclosing box"
 

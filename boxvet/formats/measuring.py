@@ -8,7 +8,7 @@ from boxvet import exif
 from boxvet.boxes import Boxes
 from boxvet.console import tracked
 from boxvet.errors import BoxvetError, refuse_all
-from boxvet.formats.dataset import Annotations, Dataset, Entry, Finding, Row, Sample
+from boxvet.formats.dataset import UNREADABLE, Annotations, Dataset, Entry, Finding, Row, Sample
 
 FRAMES = ("upright", "stored")
 # A box may overhang its image by this share of a side and still be said to fit it.
@@ -33,7 +33,7 @@ def measure(name: str, annotations: Annotations, *, sizes: bool = False, exif_fr
         if header := _read_header(entry.path):
             measured.append((entry, header))
         else:
-            findings.append(Finding("unreadable image left out", entry.source, "empty, missing or not an image"))
+            findings.append(Finding(UNREADABLE, entry.source, "empty, missing or not an image"))
     if annotations.in_pixels:
         _turn_upright(measured, exif_frame, findings)
         _check_scale(annotations.format, measured, findings)

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from boxvet.errors import BoxvetError
-from boxvet.formats.dataset import Finding
+from boxvet.formats.dataset import UNREADABLE, Finding
 from boxvet.formats.generated import find_generated
 from boxvet.labeling.leaks import HeldOut
 from boxvet.labeling.pools import REAL, REPEATED_REAL
 from boxvet.workspace import Workspace
 from boxvet.workspace.findings import record_findings, write_findings
 from boxvet.workspace.store import Incoming, Taken
-
-UNREADABLE = "unreadable image left out"
 
 
 def check_pool_name(workspace: Workspace, pool: str) -> None:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from boxvet.errors import BoxvetError
-from boxvet.labeling.reviews import add_request, settle, shown_regions
+from boxvet.labeling.settling import add_request, settle, shown_regions
 from boxvet.labeling.states import DECIDED, SECOND_REVIEW
 from boxvet.shuffle import shuffle_key
 from boxvet.workspace import Workspace

@@ -1,30 +1,21 @@
-"""Writes requests and answers into the ledger, and keeps each image's state in step with them."""
+"""Writes answers into the ledger, as review events."""
 
 import json
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
 
-from boxvet.boxes import Boxes
-from boxvet.formats.yolo_labels import format_labels
 from boxvet.labeling.proposals import go_back_to_shown
-from boxvet.labeling.regions import Regions, find_edits
-from boxvet.labeling.states import CHECK_ROUND, DECIDED, OPEN, Answer, Outcome, Request, resolve
+from boxvet.labeling.regions import find_edits
+from boxvet.labeling.settling import RESTORED, WITHDRAWN, history_of, settle, shown_regions
+from boxvet.labeling.states import CHECK_ROUND, DECIDED, OPEN
+from boxvet.labeling.studio.client import Json
 from boxvet.labeling.studio.editor import parse_task_key
 from boxvet.labeling.verdicts import Question, judge
 from boxvet.workspace import Workspace
 
-Json = dict[str, Any]
-
 UNSENT_EDIT = "an edit was never sent with Update, so the submitted answer stands"
-_WITHDRAWN, _RESTORED = "withdrawn", "restored"
-_WHY_AGAIN = {
-    "conflict": "Two answers disagree, and one of them is shown. Yours decides.",
-    "suspect": "An earlier answer could not be used: {reason}. Please review the image afresh.",
-}
 
 
 @dataclass
@@ -37,22 +28,6 @@ class Changes:
     foreign_tasks: int = 0
     """Tasks that are not about any image of this workspace."""
     warnings: Counter[str] = field(default_factory=Counter)
-
-
-def add_request(workspace: Workspace, pool: str, image: str, cause: str, why: str, shown: Regions) -> None:
-    """Put an image to the annotators, for the first time or again. Call inside a transaction."""
-    workspace.db.execute(
-        """INSERT INTO requests (pool, image, round, cause, why, regions, after_event) VALUES (
-            :pool, :image, (SELECT count(*) FROM requests WHERE pool = :pool AND image = :image AND round >= 0),
-            :cause, :why, :shown, (SELECT coalesce(max(id), 0) FROM review_events))""",
-        {"pool": pool, "image": image, "cause": cause, "why": why, "shown": json.dumps(shown)},
-    )
-
-
-def shown_regions(workspace: Workspace, pool: str, image: str, round_number: int) -> Regions:
-    """Round 0 is the teacher's proposal."""
-    query = "SELECT regions FROM requests WHERE pool = ? AND image = ? AND round = ?"
-    return dict(json.loads(workspace.db.execute(query, [pool, image, round_number]).fetchone()[0]))
 
 
 def identify(workspace: Workspace, task: Json) -> tuple[str, str, int] | None:
@@ -98,7 +73,7 @@ def _new_events(
     annotations = {_name(annotation): annotation for annotation in task.get("annotations") or ()}
     version = max(_moment(item["updated_at"]) for item in (task, *annotations.values()))
     place = {"pool": pool, "image": image, "round": round_number, "task": _name(task), "task_version": version}
-    all_history = _history(workspace, pool, image)
+    all_history = history_of(workspace, pool, image)
     history = [event for event in all_history if event["task"] == place["task"]]
     # An old export, or a server that was restored from a backup or whose clock went back, deletes nothing.
     outdated = any(event["task_version"] > version for event in history)
@@ -122,12 +97,12 @@ def _new_events(
             if event["reason"] and event["verdict"] in DECIDED:
                 changes.warnings[event["reason"]] += 1
     for name, last in {event["answer"]: event for event in history}.items():
-        if not outdated and name not in annotations and last["verdict"] not in (_WITHDRAWN, _RESTORED):
-            events.append(place | _mark(_WITHDRAWN, version) | {"answer": name})
+        if not outdated and name not in annotations and last["verdict"] not in (WITHDRAWN, RESTORED):
+            events.append(place | _mark(WITHDRAWN, version) | {"answer": name})
             changes.withdrawn += 1
-        elif live and name in annotations and last["verdict"] == _WITHDRAWN:
+        elif live and name in annotations and last["verdict"] == WITHDRAWN:
             # The server was restored from a backup.
-            events.append(place | _mark(_RESTORED, version) | {"answer": name})
+            events.append(place | _mark(RESTORED, version) | {"answer": name})
             changes.answers += 1
     return events
 
@@ -150,9 +125,9 @@ def restore_deleted(workspace: Workspace, pool: str) -> int:
     count, now = 0, datetime.now(UTC).isoformat(timespec="microseconds")
     query = f"SELECT image FROM members WHERE pool = ? AND state IN {OPEN}"
     for (image,) in workspace.db.execute(query, [pool]).fetchall():
-        last = {(event["task"], event["answer"]): event for event in _history(workspace, pool, image)}
-        if withdrawn := [event for event in last.values() if event["verdict"] == _WITHDRAWN]:
-            _append(workspace, [dict(event) | _mark(_RESTORED, now) for event in withdrawn])
+        last = {(event["task"], event["answer"]): event for event in history_of(workspace, pool, image)}
+        if withdrawn := [event for event in last.values() if event["verdict"] == WITHDRAWN]:
+            _append(workspace, [dict(event) | _mark(RESTORED, now) for event in withdrawn])
             settle(workspace, pool, image)
             count += len(withdrawn)
     return count
@@ -189,58 +164,3 @@ def _name(item: Json) -> str:
 def _moment(timestamp: str) -> str:
     """In one spelling, so that times compare as text."""
     return datetime.fromisoformat(timestamp).astimezone(UTC).isoformat(timespec="microseconds")
-
-
-def _history(workspace: Workspace, pool: str, image: str) -> list[sqlite3.Row]:
-    query = "SELECT * FROM review_events WHERE pool = ? AND image = ? ORDER BY id"
-    return workspace.db.execute(query, [pool, image]).fetchall()
-
-
-def _live_answers(history: list[sqlite3.Row]) -> list[Answer]:
-    first: dict[tuple[str, str], int] = {}
-    latest, withdrawn = {}, {}
-    for event in history:
-        name = (event["task"], event["answer"])
-        withdrawn[name] = event["verdict"] == _WITHDRAWN
-        if event["verdict"] not in (_WITHDRAWN, _RESTORED):
-            first[name], latest[name] = first.get(name, event["id"]), event
-    return [
-        Answer(
-            last["round"],
-            first[name],
-            last["id"],
-            last["verdict"],
-            json.loads(last["regions"] or "null"),
-            last["reason"],
-        )
-        for name, last in latest.items()
-        if not withdrawn[name]
-    ]
-
-
-def _asked_and_answered(workspace: Workspace, pool: str, image: str) -> tuple[list[Request], list[Answer]]:
-    query = "SELECT round, cause, after_event FROM requests WHERE pool = ? AND image = ? AND round >= 0 ORDER BY round"
-    history = [event for event in _history(workspace, pool, image) if event["round"] != CHECK_ROUND]
-    return [Request(*row) for row in workspace.db.execute(query, [pool, image])], _live_answers(history)
-
-
-def before_second_review(workspace: Workspace, pool: str, image: str) -> Outcome:
-    """What stands for a pending image until its second review comes."""
-    requests, answers = _asked_and_answered(workspace, pool, image)
-    return resolve(requests[:-1] or requests, answers, workspace.config.review.agreement_iou)
-
-
-def settle(workspace: Workspace, pool: str, image: str) -> None:
-    """Work out an image's state, and queue it again if its answers conflict or are suspect."""
-    requests, answers = _asked_and_answered(workspace, pool, image)
-    outcome = resolve(requests, answers, workspace.config.review.agreement_iou)
-    regions, reason = (outcome.answer.regions, outcome.answer.reason) if outcome.answer else (None, "")
-    if outcome.ask_again:
-        shown = shown_regions(workspace, pool, image, len(requests) - 1) if regions is None else regions
-        add_request(workspace, pool, image, outcome.state, _WHY_AGAIN[outcome.state].format(reason=reason), shown)
-    event = outcome.answer.event if outcome.answer and outcome.state in DECIDED else None
-    labels = format_labels(Boxes.tidy((regions or {}).values())[0]) if event and outcome.state != "rejected" else None
-    workspace.db.execute(
-        "UPDATE members SET state = ?, reason = ?, labels = ?, answer = ? WHERE pool = ? AND image = ?",
-        [outcome.state, reason, labels, event, pool, image],
-    )

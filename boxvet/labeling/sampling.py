@@ -17,7 +17,7 @@ from boxvet.labeling.policy.order import forecast, interleave
 from boxvet.labeling.proposals import PROPOSED, UNTOUCHED, stored_boxes
 from boxvet.labeling.ranking import rank, set_queue
 from boxvet.labeling.regions import as_boxes
-from boxvet.labeling.reviews import before_second_review
+from boxvet.labeling.settling import before_second_review
 from boxvet.labeling.states import DECIDED, LABELLED
 from boxvet.shuffle import seeded_random
 from boxvet.workspace import Workspace

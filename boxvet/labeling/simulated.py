@@ -14,7 +14,8 @@ from boxvet.formats.label_studio import REJECT
 from boxvet.labeling.policy.edits import Work, work
 from boxvet.labeling.proposals import PROPOSED
 from boxvet.labeling.regions import Regions, as_boxes
-from boxvet.labeling.reviews import Changes, identify, record_tasks, shown_regions
+from boxvet.labeling.reviews import Changes, identify, record_tasks
+from boxvet.labeling.settling import shown_regions
 from boxvet.labeling.steering import steer
 from boxvet.labeling.studio.client import Json, NotFound, Studio
 from boxvet.labeling.studio.editor import editor_regions, task_key

@@ -1,10 +1,12 @@
 """Distances between two distributions of embeddings."""
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from boxvet.boxes import Floats
 from boxvet.metrics.arrays import Points, blocks, centre, principal_axes, scatter, square_distances_from
 from boxvet.metrics.catalogue import Undefined
 
@@ -50,24 +52,38 @@ class Gaussian:
 
 def kernel_distance(first: Points, second: Points, random: np.random.Generator) -> float:
     if max(len(first), len(second)) <= _KERNEL_SUBSET_SIZE:
-        return _squared_mmd(first, second)
+        return _squared_mmd(first, second, np.ones((len(first), 1)), np.ones((len(second), 1)))
+    subsets = [
+        [random.choice(len(points), min(len(points), _KERNEL_SUBSET_SIZE), replace=False) for points in (first, second)]
+        for _ in range(_KERNEL_SUBSETS)
+    ]
+    if max(len(first), len(second)) ** 2 > _KERNEL_SUBSETS * _KERNEL_SUBSET_SIZE**2:
+        return float(np.mean([kernel_distance(first[ours], second[theirs], random) for ours, theirs in subsets]))
+    # The subsets overlap so much that it is quicker to work out each pair of images once.
+    members = [np.zeros((len(points), _KERNEL_SUBSETS)) for points in (first, second)]
+    for number, (ours, theirs) in enumerate(subsets):
+        members[0][ours, number] = members[1][theirs, number] = 1
+    return _squared_mmd(first, second, *members)
 
-    def subset(points: Points) -> Points:
-        return points[random.choice(len(points), min(len(points), _KERNEL_SUBSET_SIZE), replace=False)]
 
-    return float(np.mean([_squared_mmd(subset(first), subset(second)) for _ in range(_KERNEL_SUBSETS)]))
+def _squared_mmd(first: Points, second: Points, in_first: Floats, in_second: Floats) -> float:
+    """The mean over pairs of subsets of one size. A column of `in_first` is 1 for the points of a subset."""
 
-
-def _squared_mmd(first: Points, second: Points) -> float:
-    def mean_kernel(these: Points, those: Points) -> float:
-        base = these @ those.T / these.shape[1] + 1
-        kernel = base * base * base
-        if these is those:
-            np.fill_diagonal(kernel, 0)
-        return float(kernel.sum(dtype=np.float64) / (len(these) * (len(those) - (these is those))))
+    def mean_kernel(these: Points, in_these: Floats, those: Points, in_those: Floats) -> float:
+        total = 0.0
+        for rows, columns in itertools.product(blocks(len(these)), blocks(len(those))):
+            base = these[rows] @ those[columns].T / these.shape[1] + 1
+            kernel = base * base * base
+            if these is those and rows == columns:
+                np.fill_diagonal(kernel, 0)
+            total += (in_these[rows] * (kernel @ in_those[columns])).sum()
+        return float(total / (in_these.sum() * (in_those[:, 0].sum() - (these is those))))
 
     # A view, so that a set compared with itself counts as two sets.
-    return mean_kernel(first, first) + mean_kernel(second, second) - 2 * mean_kernel(first, second[:])
+    between = mean_kernel(first, in_first, second[:], in_second)
+    return (
+        mean_kernel(first, in_first, first, in_first) + mean_kernel(second, in_second, second, in_second) - 2 * between
+    )
 
 
 def sliced_wasserstein(first: Points, second: Points) -> float:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxvet.boxes import Floats, Integers
+from boxvet.metrics.arrays import blocks
 
 Thumbnails = NDArray[np.uint8]
 """N x D pixel values."""
@@ -35,12 +36,12 @@ class ThumbnailIndex:
         reference = self._reference
         radius = limit * reference.shape[1] ** 0.5 + 0.01
         found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-        for start in range(0, len(queries), _BLOCK):
-            block = queries[start : start + _BLOCK]
+        for part in blocks(len(queries), _BLOCK):
+            block = queries[part]
             neighbours = self._tree.query(block @ self._axes, k=_NEIGHBOURS, distance_upper_bound=radius, workers=-1)[1]
             rows, ranks = np.nonzero(neighbours < len(reference))
             columns = neighbours[rows, ranks]
-            found.append((rows + start, columns, distances(block[rows], reference[columns])))
+            found.append((rows + part.start, columns, distances(block[rows], reference[columns])))
         rows, columns, apart = (np.concatenate(parts) for parts in zip(*found, strict=True))
         order = np.lexsort((apart, rows))
         order = order[apart[order] <= limit]

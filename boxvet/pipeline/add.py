@@ -14,7 +14,7 @@ from boxvet.labeling.intake import admit, check_pool_name
 from boxvet.labeling.pools import state_counts, write_pools
 from boxvet.labeling.prelabel import Prelabelled, prelabel
 from boxvet.labeling.regions import as_regions
-from boxvet.labeling.reviews import add_request, settle
+from boxvet.labeling.settling import add_request, settle
 from boxvet.pipeline.class_rules import plan_attachments, read_renames
 from boxvet.pipeline.curation import Curation, curate
 from boxvet.pipeline.init import read_dataset

@@ -19,12 +19,13 @@ from boxvet.pipeline.class_rules import plan_attachments, plan_classes
 from boxvet.pipeline.curation import Curation, curate
 from boxvet.pipeline.first_look import write_contact_sheets
 from boxvet.pipeline.real import choose_splits, store_real
+from boxvet.pipeline.results import OUTDATED_FILE, RESULTS_FILE
 from boxvet.workspace import Workspace
 from boxvet.workspace.config import Config, render_config
 from boxvet.workspace.findings import FINDINGS_FILE, record_findings, write_findings
 
 # boxvet replaces and deletes what stands under these names.
-_OWN_NAMES = sorted({*OWN_FOLDERS, "results.csv", "results-outdated.csv", FINDINGS_FILE} - {STORE_FOLDER})
+_OWN_NAMES = sorted({*OWN_FOLDERS, RESULTS_FILE, OUTDATED_FILE, FINDINGS_FILE} - {STORE_FOLDER})
 
 
 def init(

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from boxvet.boxes import Boxes, Integers
 from boxvet.errors import BoxvetError
-from boxvet.formats.dataset import ANY_CLASS, Finding, Sample
+from boxvet.formats.dataset import ANY_CLASS, UNREADABLE, Finding, Sample
 from boxvet.formats.yolo_labels import format_labels
-from boxvet.labeling.intake import UNREADABLE
 from boxvet.labeling.leaks import stack_thumbnails
 from boxvet.pipeline.curation import Curated
 from boxvet.pipeline.splitting import draw_missing_splits, groups_of, related_pairs

@@ -8,7 +8,6 @@ from boxvet.labeling.refit import Trial, refit, renew_proposals
 from boxvet.labeling.steering import steer_pools
 from boxvet.labeling.teacher import REFITTED, current_teacher
 from boxvet.pipeline.audit import pull_if_possible
-from boxvet.pipeline.results import write_results
 from boxvet.workspace import Workspace
 
 
@@ -45,5 +44,4 @@ def refit_teacher(
         renewed = sum(renew_proposals(workspace, pool, teacher) for pool in pools)
         steer_pools(workspace, pools, afresh=True)
         pull_if_possible(workspace, pools, everything=True)
-    write_results(workspace)
     return Refitted(**vars(trial), renewed=renewed)

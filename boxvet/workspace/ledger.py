@@ -15,6 +15,8 @@ def connect(path: Path) -> sqlite3.Connection:
     db.row_factory = sqlite3.Row
     try:
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;")
+        # Rows are keyed by hashes, so a large pool's pages are met in no order, and 2 MB would hold too few.
+        db.execute("PRAGMA cache_size = -100000")
         _migrate(db, path)
     except BaseException:
         db.close()

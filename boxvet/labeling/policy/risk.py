@@ -51,14 +51,13 @@ class Risks:
     """Of each image, that it is wrong."""
     order: NDArray[np.intp]
     """Riskiest first."""
-    learned: bool
 
 
 def assess(unseen: Floats, known: Floats, wrong: NDArray[np.bool_], learned: bool) -> Risks:
     """Rank the rows of `unseen`. The plain model ranks by mean confidence, and fits only what that is worth."""
     columns = slice(None) if learned else _CONFIDENCE_ONLY
     chances = _fit(known, wrong, columns).predict_proba(_scaled(unseen)[:, columns])[:, 1]
-    return Risks(chances, np.argsort(-chances if learned else unseen[:, 0], kind="stable"), learned)
+    return Risks(chances, np.argsort(-chances if learned else unseen[:, 0], kind="stable"))
 
 
 def learning_wins(reviewed: Floats, wrong: NDArray[np.bool_]) -> bool:

@@ -37,7 +37,7 @@ def sign_up(studio: Studio, name: str = "simulated-annotator") -> Studio:
         page = f"/user/signup/?token={invitation}"
         browser.get(page)
         form = {
-            "email": f"{name}-{secrets.token_hex(2)}@boxvet.invalid",
+            "email": f"{name}-{secrets.token_hex(4)}@boxvet.invalid",
             "password": secrets.token_urlsafe(),
             "csrfmiddlewaretoken": browser.cookies.get("csrftoken"),
             "how_find_us": "Other",

@@ -100,7 +100,10 @@ def test_the_commands(project, studio, annotator, tiny_dinov2):
             if arguments[:2] == ["report", "signs"]:
                 for other in arguments[1:3]:
                     boxvet.backup(boxvet.Workspace(project), project.parent / other).rename(project / other)
-            cli(*(words.get(word, word) for word in arguments), *extra)
+            result = cli(*(words.get(word, word) for word in arguments), *extra)
+            if arguments == ["teacher"]:
+                is_weak = boxvet.status(boxvet.Workspace(project))["teacher"]["val_map50"] < 0.2
+                assert ("finds few objects" in result.stderr) == is_weak
             if arguments[0] == "requeue":
                 cli("pull-reviewed", "--watch")
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from boxvet.labeling.studio.access import StudioAccess
     from boxvet.pipeline.refitting import Refitted
 
+_USEFUL_MAP50 = 0.2
+
 
 @click.command(cls=Command)
 @click.option("--data", type=click.Path(path_type=Path), metavar="DATASET", help="Your dataset. Default: toy scenes.")
@@ -80,6 +82,12 @@ def teacher(start: str | None, weights: Path | None, refit: bool, pools: list[st
         made = boxvet.adopt_teacher(open_workspace(), weights, imgsz=recipe["imgsz"])
     printing.print_teacher(made.origin, made.val_map, made.val_map50)
     click.echo(f"Its weights are {made.weights}")
+    if made.val_map50 < _USEFUL_MAP50:
+        click.echo(
+            "This teacher finds few objects, so annotators would draw most boxes themselves. More --epochs, a larger "
+            "--imgsz or --init pretrained may save their time.",
+            err=True,
+        )
     click.echo("Next: boxvet prelabel IMAGES --pool NAME")
 
 

@@ -136,8 +136,7 @@ def plot(curves, stock, confidence, path):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--seeds", type=int, default=10)
-    options.add_argument("--refit-seeds", type=int, default=3, help="for audits with a refit, which each train")
+    options.add_argument("--seeds", type=int, default=20)
     options.add_argument("--only", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     arguments = options.parse_args()
     curves, stocks = defaultdict(list), {}
@@ -148,8 +147,7 @@ def main():
         stocks[name] = stock_work(base, truth)
         results = []
         # With no sample and no refit, nothing is random.
-        seeds = arguments.refit_seeds if scenario.refits_after else arguments.seeds if scenario.max_error else 1
-        for seed in range(seeds):
+        for seed in range(arguments.seeds if scenario.max_error or scenario.refits_after else 1):
             curves[name].append([] if name in ("signs", "signs-every-image") else None)
             results.append(audit(scenario, base, truth, seed, curves[name][-1]))
         wrong = np.mean([each.edits > 0 for each in stocks[name][0]])

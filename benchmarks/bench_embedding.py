@@ -38,7 +38,7 @@ def plain_loop(model, listing, out):
 def main():
     options = parser(__doc__)
     options.add_argument("--model", default="facebook/dinov2-large")
-    options.add_argument("--images", type=int, default=30, help="in each of five sets")
+    options.add_argument("--images", type=int, default=50, help="in each of five sets")
     arguments = options.parse_args()
     shutil.rmtree(work := arguments.work / "embedding", ignore_errors=True)
     work.mkdir(parents=True)

@@ -70,8 +70,8 @@ def mixes(work):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--epochs", type=int, default=20)
-    options.add_argument("--seeds", type=int, default=2)
+    options.add_argument("--epochs", type=int, default=30)
+    options.add_argument("--seeds", type=int, default=3)
     options.add_argument("--only", nargs="+", default=["mixes", "grid"], choices=["mixes", "grid"])
     arguments = options.parse_args()
     shutil.rmtree(work := arguments.work / "grid", ignore_errors=True)

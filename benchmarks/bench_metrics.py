@@ -161,8 +161,7 @@ def main():
     options = parser(__doc__)
     checkout = {"default": os.environ.get("DGM_EVAL"), "help": "a checkout of it; default: $DGM_EVAL"}
     options.add_argument("--dgm-eval", type=lambda text: str(Path(text).resolve()), **checkout)
-    parts = ["grid", "small", "large", "largest"]
-    options.add_argument("--only", nargs="+", default=parts[:-1], choices=parts, help="default: all but the largest")
+    options.add_argument("--only", nargs="+", default=["grid", "small", "large"], choices=["grid", "small", "large"])
     arguments = options.parse_args()
     (work := arguments.work / "metrics").mkdir(parents=True, exist_ok=True)
     if "grid" in arguments.only:
@@ -176,12 +175,11 @@ def main():
         race(work, "torch-fidelity's", 180, 2048, fidelity, SHARED)
         race(work, "prdc's", 180, 2048, prdc, PRDC)
     if "large" in arguments.only:
-        # prdc holds whole tables, which at 50,000 take over 30 GB.
-        race(work, "torch-fidelity's", 20_000, 1024, fidelity, SHARED)
-        race(work, "prdc's", 20_000, 2048, prdc, PRDC)
-    if "largest" in arguments.only:
         seconds, megabytes, _ = measure(work, ours, 50_000, 2048, None)
         print(f"All 13, 50000 x 2048 with 2000 held out: {seconds:.0f} s, {megabytes:.0f} MB", flush=True)
+        race(work, "torch-fidelity's", 50_000, 1024, fidelity, SHARED)
+        # prdc holds whole tables, which at 50,000 take over 30 GB.
+        race(work, "prdc's", 20_000, 2048, prdc, PRDC)
 
 
 def measure_here(contender, *arguments):

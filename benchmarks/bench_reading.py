@@ -19,7 +19,7 @@ CLASSES = [f"class {index}" for index in range(80)]
 def main():
     options = parser(__doc__)
     options.add_argument("--images", type=int, default=20_000)
-    options.add_argument("--repeats", type=int, default=1)
+    options.add_argument("--repeats", type=int, default=3)
     arguments = options.parse_args()
     work = arguments.work / f"reading-{arguments.images}"
     if not (work / "voc").exists():

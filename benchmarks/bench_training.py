@@ -16,8 +16,8 @@ RECIPE = {"imgsz": 224, "batch": 16, "nbs": 16, "lr0": 0.002, "momentum": 0.9, "
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--epochs", type=int, default=30)
-    options.add_argument("--seeds", type=int, default=1)
+    options.add_argument("--epochs", type=int, default=60)
+    options.add_argument("--seeds", type=int, default=3)
     arguments = options.parse_args()
     work, recipe = arguments.work / "training", RECIPE | {"epochs": arguments.epochs}
     shutil.rmtree(work, ignore_errors=True)

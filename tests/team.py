@@ -8,7 +8,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -84,7 +83,7 @@ def running_team(folder):
             environment = {"PATH": f"{postgres_folder()}:{PATH}", "HOME": str(folder)} | variables[name]
             process = subprocess.Popen(command, env=environment, cwd="/", stdout=log, stderr=log, **options)
             stack.callback(process.wait)
-            stack.callback(process.send_signal, signal.SIGINT)
+            stack.callback(process.terminate)
             check = map(native, services[name]["healthcheck"]["test"][1:])
             check, deadline = list(check), time.monotonic() + 300
             while subprocess.run(check, env=environment, capture_output=True).returncode:

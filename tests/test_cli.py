@@ -102,7 +102,7 @@ def commands(group=main, path=()):
         yield from commands(command, (*path, name))
 
 
-@pytest.mark.parametrize("path", commands(), ids=" ".join)
+@pytest.mark.parametrize("path", list(commands()), ids=" ".join)
 def test_help_has_an_example_on_one_line_that_parses(path):
     (example,) = re.findall(r"Example: .*?boxvet ([^)\n]*)", cli(*path, "--help").stdout)
     command, words = main, shlex.split(example)

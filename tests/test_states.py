@@ -97,3 +97,8 @@ def test_agreement_pairs_boxes_one_to_one_in_any_order():
     both = Answer(0, 1, 1, "corrected", {"a": BOX, "b": far})
     assert agree(both, Answer(0, 2, 2, "corrected", {"c": far, "d": BOX}), 0.7)
     assert not agree(both, Answer(0, 2, 2, "corrected", {"c": BOX, "d": BOX}), 0.7)
+    # The first box fits both of the others, and must leave the second its only partner.
+    left, middle, right = ([0, start, 0, start + 0.5, 1, 1] for start in (0, 0.07, 0.14))
+    ours = Answer(0, 1, 1, "corrected", {"a": middle, "b": left})
+    assert agree(ours, Answer(0, 2, 2, "corrected", {"c": left, "d": right}), 0.7)
+    assert not agree(ours, Answer(0, 2, 2, "corrected", {"c": right, "d": right}), 0.7)

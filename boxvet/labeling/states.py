@@ -93,12 +93,15 @@ def resolve(requests: Sequence[Request], answers: Sequence[Answer], agreement_io
 
 def agree(first: Answer, second: Answer, least_iou: float) -> bool:
     """Both reject the image, or their boxes pair up one to one, by class, with at least this overlap."""
-    from scipy.optimize import linear_sum_assignment
-
     if "rejected" in (first.verdict, second.verdict):
         return first.verdict == second.verdict
     ours, theirs = as_boxes(first.regions or {}), as_boxes(second.regions or {})
     if len(ours) != len(theirs):
         return False
     fits = (iou(ours.xyxy, theirs.xyxy) >= least_iou - 1e-9) & (ours.classes[:, None] == theirs.classes)
+    # Usually no box has a choice, which spares `status` the import.
+    if (fits.sum(axis=1) <= 1).all():
+        return bool(fits.any(axis=0).all())
+    from scipy.optimize import linear_sum_assignment
+
     return bool(fits[linear_sum_assignment(fits, maximize=True)].all())

@@ -11,7 +11,7 @@ from tables import METRICS, grid
 from boxvet.analysis import analyse
 from boxvet.boxes import Boxes
 from boxvet.metrics.catalogue import BOX_METRICS, EMBEDDING_METRICS, ENCODERS
-from boxvet.metrics.resampling import resampled_map
+from boxvet.metrics.detection import resampled_map
 
 PAPERS_METRICS = [*map("_".join, itertools.product(EMBEDDING_METRICS, ENCODERS)), *list(BOX_METRICS)[:5]]
 

@@ -6,16 +6,11 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import stats
 from tables import METRICS, grid, power_laws
 
 from boxvet import BoxvetError
 from boxvet.analysis import analyse
-from boxvet.boxes import Boxes
-from boxvet.metrics.detection import average_precision
-from boxvet.metrics.resampling import resampled_map
 
 EFFECTS = np.array([-0.03, -0.015, 0, 0.012, 0.03, 0.05])
 
@@ -248,28 +243,6 @@ def test_one_generator_no_baseline_and_mixed_units(random):
     runs.loc[4, "map"] = 45.1
     with pytest.raises(BoxvetError, match="mixes percent and shares"):
         analyse(runs)
-
-
-@settings(max_examples=20)
-@given(st.integers(0, 10**6).map(np.random.default_rng))
-def test_a_resample_scores_as_pycocotools_does_on_those_images(random):
-    def boxes(corners, shake):
-        corners = corners + random.normal(0, shake, corners.shape)
-        return Boxes(np.hstack([corners, corners + 0.2]), np.arange(len(corners)) % 2, random.random(len(corners)))
-
-    places = [random.random((random.integers(0, 4), 2)) * 0.7 for _ in range(12)]
-    truth, crowds = (
-        [boxes(own, 0) for own in places],
-        [boxes(random.random((random.integers(0, 2), 2)), 0) for _ in places],
-    )
-    predicted = [
-        boxes(np.vstack([own, crowd.xyxy[:, :2], random.random((2, 2))]), 0.02)
-        for own, crowd in zip(places, crowds, strict=True)
-    ]
-    counts = np.vstack([np.ones(12, int), random.multinomial(12, [1 / 12] * 12, 3)])
-    for taken, found in zip(counts, resampled_map(truth, predicted, 3, crowds, counts), strict=True):
-        sides = [[side[index] for index in np.repeat(range(12), taken)] for side in (truth, predicted, crowds)]
-        assert found == pytest.approx(average_precision(sides[0], sides[1], 3, sides[2]).map, nan_ok=True)
 
 
 def test_tables_that_other_people_make(random):

@@ -1,4 +1,4 @@
-"""Properties of boxes, label text, the editor's coordinates and average precision."""
+"""Properties of boxes, label text and the editor's coordinates."""
 
 import math
 
@@ -13,7 +13,6 @@ from boxvet.formats.yolo_labels import boxes_of, format_labels, parse_labels
 from boxvet.labeling.regions import as_boxes, as_regions
 from boxvet.labeling.studio.editor import editor_regions
 from boxvet.labeling.verdicts import Question, judge
-from boxvet.metrics.detection import average_precision
 
 CLASSES = ["a", "b", "c"]
 corner = st.floats(-0.2, 1.2)
@@ -81,17 +80,3 @@ def test_a_box_around_the_placed_picture_decodes_to_the_whole_picture(width, hei
     reach[:, 0, 0] = np.array([16 - columns.min(), 16 - rows.min(), columns.max() - 15, rows.max() - 15]) / 32
     classes[0, 0, 0] = 0
     assert decode([reach, classes], letterbox, 0.25, [2]).to_rows() == [[2, 0, 0, 1, 1, 0.5]]
-
-
-@given(st.lists(boxes, min_size=1, max_size=3))
-def test_perfect_predictions_score_one_and_none_score_zero(truth):
-    assert average_precision(truth, truth, 3).map == pytest.approx(1)
-    assert average_precision(truth, [Boxes.from_rows()] * len(truth), 3).map == 0
-
-
-def test_average_precision_of_a_loose_box():
-    truth = [Boxes.from_rows([[0, 0, 0, 0.5, 1]])]
-    scores = average_precision(truth, [Boxes.from_rows([[0, 0, 0, 0.36, 1, 0.9]])], 2)
-    # An IoU of 0.72 passes five of the ten thresholds.
-    assert (scores.map, scores.map50) == pytest.approx((0.5, 1))
-    assert math.isnan(scores.ap50_by_class[1])

@@ -82,5 +82,5 @@ def score_predictions(
     workspace: Workspace, images: Sequence[LabelledImage], predicted: Sequence[Boxes], by_size: bool = False
 ) -> AveragePrecision:
     truth, crowds = [boxes_of(image.labels) for image in images], [boxes_of(image.crowds) for image in images]
-    pixels = [image.width * image.height for image in images] if by_size else None
+    pixels = [image.width * image.height for image in images] if by_size else []
     return average_precision(truth, predicted, len(workspace.classes), crowds, pixels)

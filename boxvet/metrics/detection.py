@@ -1,17 +1,18 @@
-"""Average precision, as pycocotools computes it."""
+"""COCO's average precision, of a set of images or of many resamples of it."""
 
-import io
 import math
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from numpy.typing import NDArray
 
-from boxvet.boxes import Boxes
+from boxvet.boxes import Boxes, Floats
+from boxvet.metrics.matching import SIZES, Matches, match
+
+_RECALLS = np.linspace(0, 1, 101)
+_CELLS_AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -31,72 +32,63 @@ def average_precision(
     predicted: Sequence[Boxes],
     class_count: int,
     crowds: Sequence[Boxes] = (),
-    pixels: Sequence[int] | None = None,
+    pixels: Sequence[int] = (),
 ) -> AveragePrecision:
     """COCO mAP@0.50:0.95 and mAP@0.50 with 100 boxes an image and class. IoU does not depend on image size.
 
     A detection inside one of an image's `crowds` counts neither way. The sizes need each image's count of `pixels`.
     """
-    evaluation = match(truth, predicted, class_count, crowds, pixels)
-    with redirect_stdout(io.StringIO()):
-        evaluation.accumulate()
-    by_size = np.moveaxis(evaluation.eval["precision"][..., 0], -1, 0)  # Size x IoU threshold x recall x class
-    precision, classes = by_size[0], range(class_count)
-    return AveragePrecision(
-        _mean(precision),
-        _mean(precision[0]),
-        [_mean(precision[0, :, index]) for index in classes],
-        [_mean(precision[..., index]) for index in classes],
-        dict(zip(evaluation.params.areaRngLbl[1:], map(_mean, by_size[1:]), strict=True)),
-    )
+    found = {size: np.full((2, class_count), np.nan) for size in (SIZES if pixels else SIZES[:1])}
+    for size, class_id, matches in match(truth, predicted, class_count, crowds, pixels):
+        by_threshold = _by_threshold(matches, np.ones((1, len(truth))))
+        found[size][:, class_id] = by_threshold.mean(), by_threshold[0, 0]
+    ap, ap50 = found.pop("all")
+    by_size = {size: _mean(own[0]) for size, own in found.items()}
+    return AveragePrecision(_mean(ap), _mean(ap50), ap50.tolist(), ap.tolist(), by_size)
 
 
-def match(
-    truth: Sequence[Boxes],
-    predicted: Sequence[Boxes],
-    class_count: int,
-    crowds: Sequence[Boxes],
-    pixels: Sequence[int] | None = None,
-) -> Any:
-    """A `COCOeval` that has paired the boxes of each image."""
-    with redirect_stdout(io.StringIO()):
-        sides = _as_coco(truth, crowds, class_count, pixels), _as_coco(predicted, (), class_count, pixels)
-        evaluation = COCOeval(*sides, "bbox")
-        parameters, sizes = evaluation.params, 4 if pixels else 1
-        parameters.areaRng, parameters.areaRngLbl = parameters.areaRng[:sizes], parameters.areaRngLbl[:sizes]
-        parameters.maxDets = [100]
-        evaluation.evaluate()
-    return evaluation
-
-
-def _mean(precision: Any) -> float:
-    defined = precision[precision > -1]
-    return float(np.mean(defined)) if defined.size else math.nan
-
-
-def _as_coco(images: Sequence[Boxes], crowds: Sequence[Boxes], class_count: int, pixels: Sequence[int] | None) -> COCO:
-    rows = [
-        (image_id, is_crowd, row)
-        for is_crowd, kind in enumerate((images, crowds))
-        for image_id, boxes in enumerate(kind)
-        for row in boxes.to_rows()
+def resampled_map(
+    truth: Sequence[Boxes], predicted: Sequence[Boxes], class_count: int, crowds: Sequence[Boxes], counts: NDArray[Any]
+) -> Floats:
+    """`counts` says, for each resample and image, how often the image is taken."""
+    by_class = [
+        _by_threshold(matches, counts).mean(axis=0) for *_, matches in match(truth, predicted, class_count, crowds)
     ]
-    coco = COCO()
-    coco.dataset = {
-        "images": [{"id": image_id} for image_id in range(len(images))],
-        "categories": [{"id": class_id} for class_id in range(class_count)],
-        "annotations": [
-            {
-                "id": number,
-                "image_id": image_id,
-                "category_id": class_id,
-                "bbox": [left, top, right - left, bottom - top],
-                "area": (right - left) * (bottom - top) * (pixels[image_id] if pixels else 1),
-                "score": score,
-                "iscrowd": is_crowd,
-            }
-            for number, (image_id, is_crowd, (class_id, left, top, right, bottom, score)) in enumerate(rows, start=1)
-        ],
-    }
-    coco.createIndex()
-    return coco
+    return np.array([_mean(own) for own in np.reshape(by_class, (-1, len(counts))).T])
+
+
+def _mean(values: Floats) -> float:
+    defined = values[~np.isnan(values)]
+    return float(defined.mean()) if defined.size else math.nan
+
+
+def _by_threshold(matches: Matches, counts: NDArray[Any]) -> Floats:
+    """The average precision for each IoU threshold and resample; NaN where that has no object to find."""
+    weights = counts[:, matches.images].astype(np.float32)
+    objects = weights.astype(float) @ matches.objects
+    order = np.argsort(-matches.scores, kind="stable")
+    owners = np.repeat(np.arange(len(matches.images)), matches.detections)[order]
+    areas = [
+        _area(weights, owners[~ignored], hits[~ignored], objects)
+        for hits, ignored in zip(matches.hits[:, order], matches.ignored[:, order], strict=True)
+    ]
+    return np.where(objects > 0, areas, np.nan)
+
+
+def _area(weights: NDArray[Any], owners: NDArray[Any], hits: NDArray[Any], objects: Floats) -> Floats:
+    """Precision peaks only at hits, so the detections between two of them are counted in one sum."""
+    from scipy.sparse import csr_array
+
+    count = int(hits.sum())
+    if not count:
+        return np.zeros(len(weights))
+    next_hit = np.cumsum(hits) - hits
+    up_to_hit = csr_array((np.ones(len(hits), np.float32), (owners, next_hit)), shape=(weights.shape[1], count + 1))
+    areas = []
+    for rows in np.array_split(np.arange(len(weights)), len(weights) * count // _CELLS_AT_ONCE + 1):
+        found = weights[rows][:, owners[hits]].cumsum(axis=1, dtype=float)
+        precision = found / np.maximum((weights[rows] @ up_to_hit)[:, :count].cumsum(axis=1, dtype=float), 1)
+        envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+        reached = _RECALLS.searchsorted(found / np.maximum(objects[rows, None], 1), side="right")
+        areas.append((envelope * np.diff(reached, prepend=0)).sum(axis=1) / len(_RECALLS))
+    return np.concatenate(areas)

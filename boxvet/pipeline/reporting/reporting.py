@@ -18,7 +18,7 @@ from boxvet.console import progress
 from boxvet.errors import BoxvetError
 from boxvet.files import printable, write_file
 from boxvet.formats.yolo_labels import boxes_of
-from boxvet.metrics.resampling import resampled_map
+from boxvet.metrics.detection import resampled_map
 from boxvet.pipeline.reporting.background import background_of
 from boxvet.pipeline.results import write_results
 from boxvet.workspace import Workspace

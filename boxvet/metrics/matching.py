@@ -1,0 +1,99 @@
+"""Pairs detections with true boxes through pycocotools, and keeps only what average precision needs."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from boxvet.boxes import Boxes, Floats, Integers
+from boxvet.metrics.arrays import blocks
+
+SIZES = ("all", "small", "medium", "large")
+# pycocotools takes about a kilobyte for each box.
+_IMAGES_AT_ONCE = 200
+
+
+class Matches(NamedTuple):
+    """Of one class and size of object. The last axis of `hits` and `ignored` is the detections, image by image."""
+
+    images: Integers
+    objects: Integers
+    detections: Integers
+    """How many of each those images have."""
+    scores: Floats
+    hits: NDArray[np.bool_]
+    ignored: NDArray[np.bool_]
+    """A row for each IoU threshold, from 0.5 to 0.95."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Sequence[Any]]) -> "Matches":
+        return cls(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
+
+
+def match(
+    truth: Sequence[Boxes],
+    predicted: Sequence[Boxes],
+    class_count: int,
+    crowds: Sequence[Boxes],
+    pixels: Sequence[int] = (),
+) -> Iterator[tuple[str, int, Matches]]:
+    """For each size and class that has any box. Sizes other than "all" need each image's count of `pixels`."""
+    found = defaultdict(list)
+    for part in blocks(len(truth), _IMAGES_AT_ONCE):
+        evaluation = _evaluate(truth[part], predicted[part], class_count, crowds[part], pixels[part])
+        images = defaultdict(list)
+        for image in filter(None, evaluation.evalImgs):
+            size = SIZES[evaluation.params.areaRng.index(image["aRng"])]
+            counts = part.start + image["image_id"], np.count_nonzero(image["gtIgnore"] == 0), len(image["dtScores"])
+            images[size, int(image["category_id"])].append(
+                [*([count] for count in counts), image["dtScores"], image["dtMatches"] > 0, image["dtIgnore"] > 0]
+            )
+        for key, own in images.items():
+            found[key].append(Matches.joined(own))
+    return ((*key, Matches.joined(parts)) for key, parts in sorted(found.items()))
+
+
+def _evaluate(
+    truth: Sequence[Boxes], predicted: Sequence[Boxes], class_count: int, crowds: Sequence[Boxes], pixels: Sequence[int]
+) -> Any:
+    with redirect_stdout(io.StringIO()):
+        sides = _as_coco(truth, crowds, class_count, pixels), _as_coco(predicted, (), class_count, pixels)
+        evaluation = COCOeval(*sides, "bbox")
+        evaluation.params.areaRng = evaluation.params.areaRng[: len(SIZES) if pixels else 1]
+        evaluation.params.maxDets = [100]
+        evaluation.evaluate()
+    return evaluation
+
+
+def _as_coco(images: Sequence[Boxes], crowds: Sequence[Boxes], class_count: int, pixels: Sequence[int]) -> COCO:
+    rows = [
+        (image_id, is_crowd, row)
+        for is_crowd, kind in enumerate((images, crowds))
+        for image_id, boxes in enumerate(kind)
+        for row in boxes.to_rows()
+    ]
+    coco = COCO()
+    coco.dataset = {
+        "images": [{"id": image_id} for image_id in range(len(images))],
+        "categories": [{"id": class_id} for class_id in range(class_count)],
+        "annotations": [
+            {
+                "id": number,
+                "image_id": image_id,
+                "category_id": class_id,
+                "bbox": [left, top, right - left, bottom - top],
+                "area": (right - left) * (bottom - top) * (pixels[image_id] if pixels else 1),
+                "score": score,
+                "iscrowd": is_crowd,
+            }
+            for number, (image_id, is_crowd, (class_id, left, top, right, bottom, score)) in enumerate(rows, start=1)
+        ],
+    }
+    coco.createIndex()
+    return coco

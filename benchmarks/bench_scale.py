@@ -19,7 +19,7 @@ from boxvet.labeling.simulated import sign_up
 from boxvet.labeling.studio.connection import connect
 from boxvet.labeling.studio.projects import last_project
 
-PARTS = ("intake", "audit", "reorder", "study")
+PARTS = ("intake", "audit", "reorder", "study", "refit")
 SETTINGS = f"""
 [score]
 dinov2 = "dinov2"
@@ -49,8 +49,9 @@ class Table:
             print(f"| {title} | {' | '.join(cells.get(size, 'not run') for size in sizes)} |")
 
 
-def intake(table, workspace, folder, scenes):
+def intake(table, workspace, folder, scenes, weights):
     table.time("`init`", folder / "large", "init", scenes)
+    table.time("`teacher --weights`, on those", folder / "large", "teacher", "--weights", weights)
     shutil.rmtree(folder / "large")
     copy = boxvet.backup(workspace, folder / "copy", pull=False)
     table.time("`add`", copy, "add", scenes, "--pool", "added")
@@ -168,22 +169,25 @@ def measure(table, parts, postgres):
     with closing(boxvet.init(scene_dataset(table.work, "real", table.size // 10), root)) as workspace:
         os.sync()
         if "intake" in parts:
-            intake(table, workspace, folder, scenes)
+            intake(table, workspace, folder, scenes, weights)
         if "audit" not in parts:
             return
-        table.time("`teacher --weights`", root, "teacher", "--weights", weights)
+        table.time("`teacher`, an epoch", root, "teacher", "--init", weights, "--epochs", 1, "--imgsz", SIDE)
+        boxvet.adopt_teacher(workspace, weights)
         with server(table, workspace, folder, postgres) as variables:
             audit(table, workspace, scenes, variables, "reorder" in parts)
             if "study" in parts:
                 study(table, workspace, folder, weights)
             let_a_minute_pass(workspace)
             table.time("`requeue` of 1%", root, "requeue", "--pool", "scenes", "--share", "0.01")
+            if "refit" in parts:
+                table.time("`teacher --refit`, an epoch", root, "teacher", "--refit", "--epochs", 1)
 
 
 def main():
     options = parser(__doc__)
     options.add_argument("--sizes", nargs="+", type=int, default=[1800, 18_000, 180_000])
-    options.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the last two need `audit`")
+    options.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the last three need `audit`")
     options.add_argument("--postgres", action="store_true", help="use the services of docker/compose.yaml, natively")
     arguments = options.parse_args()
     (work := arguments.work / "scale").mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import numpy as np
-from common import HERE, dataset, mean_and_deviation, parser, timed
+from common import HERE, dataset, mean_and_deviation, parser, stock_map, timed
 from PIL import Image
 
 import boxvet
@@ -31,8 +31,9 @@ def grid(data, work, epochs, seeds):
     ours = timed(["-m", "boxvet", "-w", workspace.root, *options], work)
     stock = timed([HERE / "stock.py", "grid", json.dumps(recipe | {"device": "cpu"}), seeds, real, mixed], work)
     print(f"{2 * seeds} runs: {ours.seconds:.0f} s against {stock.seconds:.0f} s, {stock.seconds / ours.seconds:.2f}x")
-    # Ultralytics' own figure on both sides.
-    scores = {"boxvet": [row["ultralytics_map"] for row in boxvet.results(workspace)]}
+    # Stock `val` scores both sides, since it pads images otherwise than boxvet does.
+    weights = [workspace.root / row["run"] / "weights/best.pt" for row in boxvet.results(workspace)]
+    scores = {"boxvet": [stock_map(own, real / "test.yaml", recipe["imgsz"], work) for own in weights]}
     scores["stock"] = json.loads(stock.output.splitlines()[-1])
     for name, own in scores.items():
         parts = map(mean_and_deviation, (own[:seeds], own[seeds:]))

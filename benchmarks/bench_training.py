@@ -5,7 +5,7 @@ import json
 import shutil
 import statistics
 
-from common import HERE, dataset, mean_and_deviation, parser, timed
+from common import HERE, dataset, mean_and_deviation, parser, stock_map, timed
 
 import boxvet
 from boxvet.labeling.training import write_dataset
@@ -35,8 +35,7 @@ def main():
         timed([HERE / "stock.py", "train", work / "data", json.dumps(recipe | {"device": "cpu"}), seed, stock], work)
         for name, folder in {"boxvet": ours, "stock": stock}.items():
             # Stock Ultralytics scores both, so that the evaluator is the same.
-            scoring = ["score", folder / "weights" / "best.pt", work / "data" / "test.yaml", recipe["imgsz"]]
-            test_map = float(timed([HERE / "stock.py", *scoring], work).output.split()[-1])
+            test_map = stock_map(folder / "weights/best.pt", work / "data/test.yaml", recipe["imgsz"], work)
             with (folder / "results.csv").open() as file:
                 epochs = list(csv.DictReader(file))
             val_map = max(float(epoch["metrics/mAP50-95(B)"]) for epoch in epochs)

@@ -72,3 +72,7 @@ def timed(arguments: list[object], work: Path, **variables: str) -> Timing:
     if process.wait():
         raise RuntimeError(f"{' '.join(command)} failed:\n{log.read_text()}")
     return Timing(seconds, peak / 1e6, log.read_text())
+
+
+def stock_map(weights: Path, description: Path, imgsz: int, work: Path) -> float:
+    return float(timed([HERE / "stock.py", "score", weights, description, imgsz], work).output.split()[-1])

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 import time
 
 import pytest
@@ -27,6 +28,7 @@ from boxvet.labeling.studio.connection import connect
 from boxvet.labeling.studio.projects import last_project
 from boxvet.labeling.studio.server import EmbeddedServer
 from boxvet.labeling.teacher import current_teacher
+from boxvet.labeling.training import write_dataset
 from boxvet.pipeline.mixes import Mixer
 from boxvet.shuffle import shuffle_key
 
@@ -100,7 +102,19 @@ def test_a_label_edit_outdates_just_the_runs_that_used_it(audited, studio):
     assert len(read_csv(audited.root / "results.csv")) == 2 and (audited.root / "pools" / "gen" / "data.yaml").exists()
 
 
-def test_scores_of_a_run_from_a_checkpoint_and_of_its_control(taught):
+def stock_test_map(workspace, row, folder):
+    splits = {split: workspace.real_images(split) for split in ("train", "val", "test")}
+    write_dataset(folder, workspace.classes, splits, workspace.store.location)
+    script = """
+import sys
+from ultralytics import YOLO
+print("\\n", YOLO(sys.argv[1]).val(data="test.yaml", rect=False, plots=False, save_dir="scored").box.map)
+"""
+    command = [sys.executable, "-c", script, workspace.root / row["run"] / "weights/best.pt"]
+    return float(subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout.split()[-1])
+
+
+def test_scores_of_a_run_from_a_checkpoint_and_of_its_control(taught, tmp_path):
     options = {"inits": [str(current_teacher(taught).weights)], "epochs": 2, "imgsz": 128}
     baseline, control = boxvet.train(taught, ratios=[0.5], control=True, **options)
     assert (control["generator"], control["n_real"], control["n_synthetic"]) == ("repeated-real", 64, 0)
@@ -108,6 +122,7 @@ def test_scores_of_a_run_from_a_checkpoint_and_of_its_control(taught):
         assert row["map50"] > 0.6 and row["map"] == pytest.approx(row["ultralytics_map"], abs=0.03)
         assert row["map"] != row["val_map"]
         assert row["map50"] == pytest.approx(sum(row[f"ap50_{name}"] for name in taught.classes) / 3)
+    assert baseline["ultralytics_map"] == pytest.approx(stock_test_map(taught, baseline, tmp_path / "stock"), abs=1e-4)
     predictions = json.loads((taught.root / baseline["run"] / "test-predictions.json").read_text())
     assert predictions.keys() == {image.name for image in taught.real_images("test")}
     assert ",".join(read_csv(taught.root / "results.csv")[0]).startswith(

@@ -87,7 +87,8 @@ def run(
     predictions, ultralytics_map = {}, {}
     if "test" in counts:
         for split, description in (("val", "data.yaml"), ("test", "test.yaml")):
-            options = {"data": str(Path(dataset, description)), "save_json": True, "conf": 0.001}
+            # With `rect`, an image's padding, and so its boxes, would depend on the others in its batch.
+            options = {"data": str(Path(dataset, description)), "save_json": True, "conf": 0.001, "rect": False}
             validator = (RecordingValidator if is_yolo else RecordingRtDetrValidator)(
                 save_dir=Path.cwd(), args=shared | options
             )

@@ -105,12 +105,13 @@ def test_a_label_edit_outdates_just_the_runs_that_used_it(audited, studio):
 def stock_test_map(workspace, row, folder):
     splits = {split: workspace.real_images(split) for split in ("train", "val", "test")}
     write_dataset(folder, workspace.classes, splits, workspace.store.location)
+    # Ultralytics would drop the apostrophe from the workspace's path.
+    shutil.copy(workspace.root / row["run"] / "weights/best.pt", folder)
     script = """
-import sys
 from ultralytics import YOLO
-print("\\n", YOLO(sys.argv[1]).val(data="test.yaml", rect=False, plots=False, save_dir="scored").box.map)
+print("\\n", YOLO("best.pt").val(data="test.yaml", rect=False, plots=False, save_dir="scored").box.map)
 """
-    command = [sys.executable, "-c", script, workspace.root / row["run"] / "weights/best.pt"]
+    command = [sys.executable, "-c", script]
     return float(subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout.split()[-1])
 
 

@@ -1,5 +1,6 @@
 """The command line. Each command parses its options, calls one function and prints."""
 
+import gc
 import io
 import sys
 
@@ -18,6 +19,8 @@ def main() -> None:
 
     Example: boxvet demo
     """
+    # Commands keep objects for every image, which the collector would walk again and again by default.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -64,9 +64,12 @@ class Mixer:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._real = workspace.real_images("train")
         self._orders: dict[tuple[str, int], list[LabelledImage]] = {}
         self._mixes: dict[Blend, Mix | None] = {}
+
+    @cached_property
+    def _real(self) -> list[LabelledImage]:
+        return self._workspace.real_images("train")
 
     def draw(self, generator: str, ratio: float) -> Mix | None:
         """The whole real training split, and this many images for each. None if the pool has too few."""

@@ -23,7 +23,8 @@ def status(workspace: Workspace) -> dict[str, Any]:
 
         write_contact_sheets(workspace)
 
-    real = {split: workspace.real_images(split) for split in SPLITS}
+    labels_in = "SELECT labels FROM real_images WHERE split = ?"
+    real = {split: [rows for (rows,) in workspace.db.execute(labels_in, [split])] for split in SPLITS}
     teacher = workspace.db.execute(
         "SELECT id, origin, imgsz, val_map, val_map50 FROM teachers ORDER BY id DESC LIMIT 1"
     ).fetchone()
@@ -35,8 +36,8 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "format": workspace.db.execute("SELECT format FROM workspace").fetchone()[0],
         "classes": workspace.classes,
         "real": {
-            split: {"images": len(images), "boxes": sum(image.labels.count("\n") for image in images)}
-            for split, images in real.items()
+            split: {"images": len(labels), "boxes": sum(rows.count("\n") for rows in labels)}
+            for split, labels in real.items()
         },
         "findings": dict(count_findings(workspace, "real")),
         "teacher": dict(teacher) if teacher else None,

@@ -144,4 +144,5 @@ def _read(file: Path) -> bytes:
     details = file.stat()
     if not stat.S_ISREG(details.st_mode) or details.st_size > _MOST_BYTES:
         raise OSError(f"not a file of at most {_MOST_BYTES >> 20} MB")
-    return file.read_bytes()
+    with open(file, "rb", buffering=0) as opened:
+        return opened.readall()

@@ -1,8 +1,10 @@
 """Pushing and pulling, against a real Label Studio that cannot see our disk."""
 
+import gc
 import json
 import shutil
 import sqlite3
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -238,6 +240,15 @@ def test_status(workspace, studio, tasks):
     assert {name: boxes["correction_rate"] for name, boxes in pool["boxes"].items()} == {"vehicle": 0, "building": 0.5}
     text = cli("-w", workspace.root, "status").stdout
     assert "about 5 min of review left" in text and "Next: boxvet pull-reviewed" in text
+
+
+def test_a_call_is_freed_without_the_garbage_collector(studio):
+    gc.disable()
+    try:
+        request = weakref.ref(studio.request("GET", "/api/projects").request)
+        assert request() is None
+    finally:
+        gc.enable()
 
 
 def test_a_personal_access_token(workspace, studio, tmp_path, monkeypatch):

@@ -1,6 +1,5 @@
 """The command line. Each command parses its options, calls one function and prints."""
 
-import gc
 import io
 import sys
 
@@ -19,8 +18,6 @@ def main() -> None:
 
     Example: boxvet demo
     """
-    # Commands keep objects for every image, which the collector would walk again and again by default.
-    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -113,6 +113,8 @@ class Studio:
         response = self._http.request(method, path, headers=self._authorization(), **options)
         if response.status_code == 401:
             response = self._http.request(method, path, headers=self._authorization(refresh=True), **options)
+        # The spent stream refers back to its response, which would keep uploaded pictures until a garbage collection.
+        response.stream = httpx.ByteStream(b"")
         return response
 
     def _authorization(self, refresh: bool = False) -> dict[str, str]:

@@ -141,8 +141,13 @@ def test_pretrained_weights_that_cannot_be_had(workspace, weights_host):
 def test_the_default_teacher_starts_from_downloaded_weights(taught, weights_host):
     (weights_host / "yolo11n.pt").write_bytes(current_teacher(taught).weights.read_bytes())
     teacher = boxvet.train_teacher(taught, epochs=1, imgsz=128)
-    # One epoch from scratch scores nothing.
-    assert teacher.val_map50 > 0.5 and current_teacher(taught) == teacher
+    # A single epoch has no warm-up, so its mAP is a matter of luck. Its loss shows where it began.
+    from_scratch, from_download = (
+        np.genfromtxt(taught.root / f"teachers/training-{number}/results.csv", delimiter=",", names=True, ndmin=1)[0]
+        for number in (1, 2)
+    )
+    assert from_download["trainbox_loss"] < 0.6 * from_scratch["trainbox_loss"]
+    assert current_teacher(taught) == teacher
 
 
 def test_training_and_prediction_try_no_connection_and_leave_the_users_settings(tmp_path):

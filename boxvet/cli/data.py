@@ -1,5 +1,6 @@
 """init, add, generate, remove and export."""
 
+import gc
 import re
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,8 @@ def init(dataset: Path, **options: Any) -> None:
 
     Example: boxvet -w study init datasets/street --merge person,rider=person --keep person
     """
+    # What is read of each image stays until the end, so full collections would walk it all for nothing.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     workspace = boxvet.init(dataset, named_workspace() or ".", **_with_curation(options))
     status = boxvet.status(workspace)
     click.echo(f"Made the workspace {status['workspace']} from {status['dataset']} ({status['format']}).")

@@ -23,16 +23,16 @@ _CROWD_COLOUR = "#bbbbbb"
 
 def first_look(workspace: Workspace) -> dict[str, Any]:
     """The regime of the training split, the boxes of each class by split, and the paths of the contact sheets."""
-    images = {split: workspace.real_images(split) for split in SPLITS}
+    labels = {split: workspace.real_labels(split) for split in SPLITS}
     counts = {
-        split: Counter(int(row.partition(" ")[0]) for image in own for row in image.labels.splitlines())
-        for split, own in images.items()
+        split: Counter(int(row.partition(" ")[0]) for rows in own for row in rows.splitlines())
+        for split, own in labels.items()
     }
     folder = workspace.root / "first-look"
     if not folder.exists():
         write_contact_sheets(workspace)
     return {
-        "regime": regime([boxes_of(image.labels) for image in images["train"]]),
+        "regime": regime([boxes_of(rows) for rows in labels["train"]]),
         "balance": {name: {split: counts[split][i] for split in SPLITS} for i, name in enumerate(workspace.classes)},
         "contact_sheet": folder / "boxes.png",
         "near_duplicates": path if (path := folder / "near-duplicates.png").exists() else None,
@@ -40,24 +40,26 @@ def first_look(workspace: Workspace) -> dict[str, Any]:
 
 
 def write_contact_sheets(workspace: Workspace) -> None:
-    rows = workspace.db.execute(
-        "SELECT source, split, id || suffix, width, height, labels, crowds FROM real_images JOIN images ON id = image"
-    )
-    tiles = {source: (f"{split}: {source.rpartition('/')[2]}", LabelledImage(*image)) for source, split, *image in rows}
     folder = workspace.root / "first-look"
-
-    # Names are hashes, so their order is a shuffle.
-    drawn = sorted(
-        (tile for tile in tiles.values() if tile[0].startswith("train") and tile[1].labels), key=lambda t: t[1]
-    )
-    _write_sheet(workspace, folder / "boxes.png", drawn[:_TILES])
+    # Images are named by hashes, so their order is a shuffle.
+    drawn = _tiles(workspace, "split = 'train' AND labels != '' ORDER BY image LIMIT ?", [_TILES])
+    _write_sheet(workspace, folder / "boxes.png", list(drawn.values()))
 
     query = "SELECT source, detail FROM findings WHERE scope = 'real' AND what = ?"
     pairs = sorted(workspace.db.execute(query, [NEAR_DUPLICATE]), key=lambda pair: shuffle_key(pair[0], 0))
-    if pairs:
-        _write_sheet(
-            workspace, folder / "near-duplicates.png", [tiles[s] for pair in pairs[: _TILES // 2] for s in pair]
-        )
+    if sources := [source for pair in pairs[: _TILES // 2] for source in pair]:
+        alike = _tiles(workspace, f"source IN ({', '.join('?' * len(sources))})", sources)
+        _write_sheet(workspace, folder / "near-duplicates.png", [alike[source] for source in sources])
+
+
+def _tiles(workspace: Workspace, condition: str, values: Sequence[object]) -> dict[str, tuple[str, LabelledImage]]:
+    """Captions and images, by source."""
+    rows = workspace.db.execute(
+        f"""SELECT source, split, id || suffix, width, height, labels, crowds
+        FROM real_images JOIN images ON id = image WHERE {condition}""",
+        values,
+    )
+    return {source: (f"{split}: {source.rpartition('/')[2]}", LabelledImage(*image)) for source, split, *image in rows}
 
 
 def _write_sheet(workspace: Workspace, path: Path, tiles: Sequence[tuple[str, LabelledImage]]) -> None:

@@ -23,8 +23,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
 
         write_contact_sheets(workspace)
 
-    labels_in = "SELECT labels FROM real_images WHERE split = ?"
-    real = {split: [rows for (rows,) in workspace.db.execute(labels_in, [split])] for split in SPLITS}
+    real = {split: workspace.real_labels(split) for split in SPLITS}
     teacher = workspace.db.execute(
         "SELECT id, origin, imgsz, val_map, val_map50 FROM teachers ORDER BY id DESC LIMIT 1"
     ).fetchone()

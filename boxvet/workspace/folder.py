@@ -107,6 +107,10 @@ class Workspace:
         )
         return [LabelledImage(*row) for row in rows]
 
+    def real_labels(self, split: str) -> list[str]:
+        """Each image's YOLO rows, which are quicker to read than the images."""
+        return [rows for (rows,) in self.db.execute("SELECT labels FROM real_images WHERE split = ?", [split])]
+
     def pools(self, only: Sequence[str] = ()) -> list[str]:
         """The names of all pools, or of those in `only`, which must exist."""
         names = [name for (name,) in self.db.execute("SELECT name FROM pools ORDER BY name")]

@@ -144,7 +144,8 @@ def test_when_audited_starts_each_pool_as_it_finishes_and_survives_a_restart(tau
         with connect(taught) as studio:
             simulated.audit(taught, studio, last_project(taught, pool)[1], truth[pool])
         deadline = time.monotonic() + 200
-        while pool not in (generators := [row["generator"] for row in boxvet.results(taught)]):
+        # The baseline trains beside the pool's run, and either may end first.
+        while not {"real", pool} <= set(generators := [row["generator"] for row in boxvet.results(taught)]):
             assert time.monotonic() < deadline and training.poll() in (None, 0)
             time.sleep(0.5)
         return generators

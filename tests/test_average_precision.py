@@ -44,6 +44,7 @@ def plain_run(truth, predicted, crowds):
 
     coco = COCO()
     coco.dataset = {
+        "info": {},
         "images": [{"id": index} for index in range(len(truth))],
         "categories": [{"id": index} for index in range(CLASSES)],
         "annotations": [

@@ -72,7 +72,7 @@ def test_both_engines_propose_what_stock_predict_does(taught, tmp_path):
         Image.open(path).resize(size).save(path)
         images.append([str(path), *size])
     taught.config = taught.config.overridden(precision="fp32", device="cpu")
-    boxvet.prelabel(taught, tmp_path / "generated", pool="gen", push=False)
+    boxvet.prelabel(taught, tmp_path / "generated", pool="gen", conf=0.25, push=False)
 
     (tmp_path / "teacher.pt").write_bytes(current_teacher(taught).weights.read_bytes())
     command = [sys.executable, "-c", STOCK_AND_TORCH_ENGINE, json.dumps(images)]

@@ -102,7 +102,8 @@ def test_a_study_that_is_interrupted_and_then_killed_ends_as_an_unbroken_one(sma
     def begun():
         return {file.parent for name in ("checkpoint.pt", "run.json") for file in small.root.glob(f"runs/*/{name}")}
 
-    with subprocess.Popen(command) as first:
+    # A shell's background job ignores Ctrl-C, and the command would inherit that.
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as first:
         wait_until(lambda: len(begun()) == 2, first)
         first.send_signal(signal.SIGINT)
     assert first.returncode == 1 and not boxvet.results(small)

@@ -5,7 +5,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from boxvet.console import progress
 from boxvet.cores import core_count
 from boxvet.encoders import View
-from boxvet.metrics import Reference, Scores, compare, compare_boxes
+from boxvet.metrics import Reference, Scores, compare_boxes
 from boxvet.metrics.catalogue import BOX_METRICS, COLUMNS, OBJECT_METRICS
 from boxvet.metrics.layouts import strata_distance
 from boxvet.pipeline.scoring.samples import Picture, Trial
@@ -71,13 +71,18 @@ class _Scorer:
             for kind, found in encoders.items()
         }
 
+    @cached_property
+    def _crop_references(self) -> dict[str, Reference]:
+        views = crops(self._real)
+        return {kind: Reference(matrix(found, views), seed=self._seed) for kind, found in self._encoders.items()}
+
     def score(self, sample: list[Picture], labelled: bool) -> Scores:
         scores = Scores()
         for kind, embeddings in self._encoders.items():
             points = matrix(embeddings, sample)
             own = self._references[kind].compare(points)
             if labelled:
-                own.absorb(self._object_metrics(sample, points, embeddings))
+                own.absorb(self._object_metrics(sample, points, kind))
             elif has_labels(self._real):
                 own.leave_out(OBJECT_METRICS, _UNLABELLED)
             scores.absorb(own, f"_{kind}")
@@ -87,9 +92,9 @@ class _Scorer:
             scores.leave_out(BOX_METRICS, _UNLABELLED)
         return scores
 
-    def _object_metrics(self, sample: list[Picture], points: NDArray[np.float32], embeddings: Embeddings) -> Scores:
-        real_crops, own_crops = matrix(embeddings, crops(self._real)), matrix(embeddings, crops(sample))
-        on_crops = compare(real_crops, own_crops, seed=self._seed, only=["fd", "kd"])
+    def _object_metrics(self, sample: list[Picture], points: NDArray[np.float32], kind: str) -> Scores:
+        embeddings = self._encoders[kind]
+        on_crops = self._crop_references[kind].compare(matrix(embeddings, crops(sample)), only=["fd", "kd"])
         scores = Scores()
         for name, value in on_crops.items():
             scores[f"crop_{name}"] = value

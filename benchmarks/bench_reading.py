@@ -63,7 +63,7 @@ def prepare(signs, work, count):
     from PIL import Image
 
     from boxvet.boxes import Boxes
-    from boxvet.formats.dataset import Exported
+    from boxvet.formats.exported import Exported
     from boxvet.pipeline.export import WRITERS
 
     shutil.rmtree(work, ignore_errors=True)

@@ -14,7 +14,7 @@ from test_geometry import boxes
 import boxvet
 from boxvet import BoxvetError
 from boxvet.boxes import Boxes
-from boxvet.formats.dataset import Exported
+from boxvet.formats.exported import Exported
 from boxvet.pipeline.export import WRITERS
 
 CLASSES = ["a<b&c: d", "no", "Straße"]

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from boxvet.boxes import turned
-from boxvet.console import tracked
 from boxvet.files import write_file
-from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Exported, Finding, Row, enclosing, number, split_named
+from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Finding, Row, enclosing, number, split_named
 from boxvet.formats.documents import MALFORMED, explain, load_json, mentions
+from boxvet.formats.exported import Exported, copied
 from boxvet.formats.tree import Tree
 
 _USUAL_NAME = re.compile(r"instances_|_annotations\.coco\.")
@@ -147,8 +147,7 @@ def write(folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Ex
     for split, images in splits.items():
         listed: list[dict[str, Any]] = []
         boxes: list[dict[str, Any]] = []
-        for image_id, image in enumerate(tracked(f"Writing {split}", images), start=1):
-            image.copy_to(folder / split)
+        for image_id, image in enumerate(copied(split, images, folder / split), start=1):
             listed.append({"id": image_id, "file_name": image.name, "width": image.width, "height": image.height})
             for is_crowd, (class_id, left, top, right, bottom) in image.pixel_rows():
                 bbox = [round(value, 6) for value in (left, top, right - left, bottom - top)]

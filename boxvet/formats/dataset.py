@@ -2,11 +2,9 @@
 
 import math
 import re
-import shutil
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from boxvet.boxes import Boxes
@@ -111,34 +109,6 @@ class Dataset:
     classes: list[str]
     samples: list[Sample]
     findings: list[Finding]
-
-
-@dataclass(frozen=True)
-class Exported:
-    """One image on its way to a writer."""
-
-    stored: Path
-    stem: str
-    width: int
-    height: int
-    boxes: Boxes
-    crowds: Boxes
-
-    @property
-    def name(self) -> str:
-        return self.stem + self.stored.suffix
-
-    def copy_to(self, folder: Path) -> None:
-        """A copy and not a link, since whoever gets it may edit it."""
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(self.stored, folder / self.name)
-
-    def pixel_rows(self) -> Iterator[tuple[bool, Row]]:
-        """Each box and crowd region in pixels, and whether it is a crowd."""
-        for is_crowd, boxes in enumerate((self.boxes, self.crowds)):
-            for class_id, left, top, right, bottom, _ in boxes.to_rows():
-                row = (int(class_id), left * self.width, top * self.height, right * self.width, bottom * self.height)
-                yield bool(is_crowd), row
 
 
 def clean_name(name: str) -> str:

@@ -10,8 +10,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from boxvet.boxes import turned
 from boxvet.console import tracked
 from boxvet.files import write_file
-from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Exported, Finding, Row, number, split_named
+from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Finding, Row, number, split_named
 from boxvet.formats.documents import MALFORMED, explain, load_lines, load_xml, mentions
+from boxvet.formats.exported import Exported, copied
 from boxvet.formats.tree import Tree
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -117,8 +118,7 @@ def write(folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Ex
     write_file(folder / "labelmap.txt", "\n".join(labelmap) + "\n")
     for split, images in splits.items():
         write_file(folder / "ImageSets" / "Main" / f"{split}.txt", "".join(f"{image.stem}\n" for image in images))
-        for image in tracked(f"Writing {split}", images):
-            image.copy_to(folder / "JPEGImages")
+        for image in copied(split, images, folder / "JPEGImages"):
             write_file(folder / "Annotations" / f"{image.stem}.xml", _document(image, classes))
 
 

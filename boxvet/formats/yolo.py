@@ -11,8 +11,9 @@ import yaml
 from boxvet.console import tracked
 from boxvet.errors import BoxvetError
 from boxvet.files import mirror, prune, write_file
-from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Exported, Finding, split_named
+from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Finding, split_named
 from boxvet.formats.documents import load_text
+from boxvet.formats.exported import Exported, copied
 from boxvet.formats.tree import Tree
 from boxvet.formats.yolo_labels import format_labels, parse_labels
 from boxvet.formats.yolo_layout import class_names, find_descriptions, listed_splits, read_description, split_images
@@ -112,9 +113,8 @@ def _read_labels(path: str, entry: Entry, annotations: Annotations, has_keypoint
 def write(folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Exported]]) -> None:
     """Ultralytics' layout. The format has no crowd regions."""
     for split, images in splits.items():
-        for image in tracked(f"Writing {split}", images):
-            image.copy_to(folder / "images" / split)
-            write_file(folder / "labels" / split / f"{image.stem}.txt", format_labels(image.boxes))
+        for image in copied(split, images, folder / "images" / split):
+            write_file(f"{folder}/labels/{split}/{image.stem}.txt", format_labels(image.boxes))
     places = {split: f"images/{split}" for split in splits}
     # Ultralytics insists on these two keys.
     write_description(
@@ -132,8 +132,8 @@ def write_split(folder: Path, split: str, images: Mapping[str, tuple[str, str]])
     present = prune(label_folder, labels)
     for name, rows in tracked(f"Writing {folder.name}", labels.items()):
         if name in present:
-            with open(f"{label_folder}/{name}", "rb") as file:
-                if file.read() == rows.encode():
+            with open(f"{label_folder}/{name}", "rb", buffering=0) as file:
+                if file.readall() == rows.encode():
                     continue
         write_file(label_folder / name, rows)
     mirror(image_folder, {name: stored for name, (stored, _) in images.items()})

@@ -12,7 +12,7 @@ from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.files import write_csv
 from boxvet.formats import coco, voc, yolo
-from boxvet.formats.dataset import Exported
+from boxvet.formats.exported import Exported
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.pools import describe_left, images_left, usable_images
 from boxvet.labeling.steering import steer_pools

@@ -179,6 +179,14 @@ def test_close_pairs_finds_what_all_pairs_would():
     assert 20 < len(expected) < 80 and np.column_stack([rows, columns]).tolist() == expected.tolist()
 
 
+def test_close_pairs_keeps_each_query_its_own_row_across_blocks():
+    random = np.random.default_rng(0)
+    reference = random.integers(0, 256, (500, 192), dtype=np.uint8)
+    copied = random.integers(500, size=9000)
+    rows, columns, apart = ThumbnailIndex(reference).close_pairs(reference[copied], 5)
+    assert rows.tolist() == list(range(9000)) and columns.tolist() == copied.tolist() and not apart.any()
+
+
 def test_regime():
     overlapping = Boxes.from_rows([[0, 0, 0, 0.5, 0.5], [0, 0.25, 0, 0.75, 0.5]])
     images = [overlapping, Boxes.from_rows([[0, 0, 0, 0.05, 0.1]]), Boxes.from_rows()]

@@ -13,6 +13,7 @@ _DIMENSIONS = 12
 _NEIGHBOURS = 8
 _ROWS_FOR_AXES = 5000
 _BLOCK = 4096
+_LEAF_SIZE = 64
 
 
 def distances(first: Thumbnails, second: Thumbnails) -> Floats:
@@ -29,19 +30,24 @@ class ThumbnailIndex:
         sample = reference[:: max(1, len(reference) // _ROWS_FOR_AXES)].astype(np.float32)
         sample -= sample.mean(axis=0)
         self._reference, self._axes = reference, np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:]
-        self._tree = KDTree(reference @ self._axes)
+        self._tree = KDTree(reference @ self._axes, _LEAF_SIZE, balanced_tree=False)
 
     def close_pairs(self, queries: Thumbnails, limit: float) -> tuple[Integers, Integers, Floats]:
         """The query, the reference row and the distance of pairs within `limit`; a few a query, nearest first."""
+        from scipy.spatial import KDTree
+
         reference = self._reference
         radius = limit * reference.shape[1] ** 0.5 + 0.01
-        found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+        found = []
+        points = queries @ self._axes
+        # Queries that lie close visit the same leaves, which then stay in the processor's cache.
+        close_together = KDTree(points, _LEAF_SIZE).indices
         for part in blocks(len(queries), _BLOCK):
-            block = queries[part]
-            neighbours = self._tree.query(block @ self._axes, k=_NEIGHBOURS, distance_upper_bound=radius, workers=-1)[1]
+            block = close_together[part]
+            neighbours = self._tree.query(points[block], k=_NEIGHBOURS, distance_upper_bound=radius, workers=-1)[1]
             rows, ranks = np.nonzero(neighbours < len(reference))
             columns = neighbours[rows, ranks]
-            found.append((rows + part.start, columns, distances(block[rows], reference[columns])))
+            found.append((block[rows], columns, distances(queries[block[rows]], reference[columns])))
         rows, columns, apart = (np.concatenate(parts) for parts in zip(*found, strict=True))
         order = np.lexsort((apart, rows))
         order = order[apart[order] <= limit]

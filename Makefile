@@ -1,6 +1,9 @@
-PYTHON ?= python3
+PYTHON ?= $(or $(shell scripts/find-python.sh),$(error No usable Python))
 BIN := .venv/bin
 SIDE_BY_SIDE := --numprocesses 2 --dist loadfile
+STUDIO := boxvet/labeling/studio
+# Packages of the server that are published as source only. All are pure Python, so nothing is compiled.
+WITHOUT_WHEELS := attr,django-ranged-fileresponse,drf-flex-fields,drf-generators,ordered-set
 RESULTS := build/benchmarks
 BENCHMARKS := validity effort report prelabel pull reading training grid metrics embedding
 
@@ -8,14 +11,16 @@ BENCHMARKS := validity effort report prelabel pull reading training grid metrics
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "boxvet needs Python 3.11 or newer: try make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable .
+.venv/pyvenv.cfg: .python-version
+	"$(PYTHON)" -m venv --clear .venv
+
+# Compiling every library ahead of its use would take longer than installing it.
+.venv/installed: pyproject.toml .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --no-compile --editable .
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install --editable '.[dev]'
+	$(BIN)/python -m pip install --no-compile --editable '.[dev]'
 	touch $@
 
 demo: install
@@ -36,20 +41,24 @@ tools: .venv/installed-dev
 
 floors: tools
 	$(BIN)/python -m pip install uv
-	$(BIN)/uv venv --clear --python $(PYTHON) build/floors
+	$(BIN)/uv venv --clear --python $(BIN)/python build/floors
 	$(BIN)/uv pip install --python build/floors --resolution lowest-direct --editable '.[diffusion,ray]'
 	$(BIN)/uv pip install --python build/floors build hatchling hypothesis playwright prdc pytest pytest-timeout pytest-xdist
 	build/floors/bin/pytest $(SIDE_BY_SIDE)
 
 installs: .venv/installed-dev
-	tests/try-installs.sh $(PYTHON)
+	tests/try-installs.sh "$(PYTHON)"
 
 # torch stays at the version that the tests ran on.
 pins: install
 	$(BIN)/python -m pip install uv
 	$(BIN)/python -m pip freeze | grep -E '^torch(vision)?==' | $(BIN)/uv pip compile pyproject.toml --constraints - \
-		--extra diffusion --extra ray --python-version 3.12 --python-platform linux \
+		--extra diffusion --extra ray --python-version $$(cat .python-version) --python-platform linux \
 		--quiet --no-header --no-annotate --upgrade --output-file docker/constraints.txt
+	echo label-studio==$$($(BIN)/python -c 'from boxvet.labeling.studio.install import VERSION; print(VERSION)') | \
+		$(BIN)/uv pip compile - --overrides $(STUDIO)/overrides.txt --universal --python-version $$(cat .python-version) \
+		--only-binary :all: --no-binary $(WITHOUT_WHEELS) --emit-build-options \
+		--quiet --no-header --no-annotate --upgrade --output-file $(STUDIO)/requirements.txt
 
 faults: .venv/installed-dev
 	$(BIN)/python tests/fault_run.py $(OPTIONS)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.int64]
 
 DECIMALS = 6
 """Corners are kept to a millionth of the image."""
@@ -37,12 +37,12 @@ class Boxes:
             )
 
     @classmethod
-    def from_rows(cls, rows: Iterable[Sequence[float]] = ()) -> "Boxes":
+    def from_rows(cls, rows: Iterable[Sequence[float]] = ()) -> Boxes:
         """From rows of class, left, top, right, bottom and, optionally, score."""
         return cls._from_table([(*row, 1.0)[:6] for row in rows])
 
     @classmethod
-    def _from_table(cls, rows: Sequence[Sequence[float]]) -> "Boxes":
+    def _from_table(cls, rows: Sequence[Sequence[float]]) -> Boxes:
         if not rows:
             return _NO_BOXES
         table = np.array(rows, dtype=np.float64)
@@ -55,19 +55,17 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def __getitem__(self, selection: NDArray[np.bool_] | Integers | slice) -> "Boxes":
+    def __getitem__(self, selection: NDArray[np.bool_] | Integers | slice) -> Boxes:
         return Boxes(self.xyxy[selection], self.classes[selection], self.scores[selection])
 
-    def clipped(self) -> "Boxes":
+    def clipped(self) -> Boxes:
         return Boxes(self.xyxy.clip(0, 1).round(DECIMALS), self.classes, self.scores)
 
     def has_area(self) -> NDArray[np.bool_]:
         return np.asarray((self.xyxy[:, 2:] > self.xyxy[:, :2]).all(axis=1))
 
     @classmethod
-    def tidy(
-        cls, rows: Iterable[Sequence[float]], width: float = 1, height: float = 1
-    ) -> tuple["Boxes", dict[str, int]]:
+    def tidy(cls, rows: Iterable[Sequence[float]], width: float = 1, height: float = 1) -> tuple[Boxes, dict[str, int]]:
         """Clip rows to an image of that size, drop those of no area and merge repeats; count each kind of repair.
 
         In plain Python, which beats NumPy on the few boxes of one image.
@@ -91,7 +89,7 @@ class Boxes:
                 kept[row] = None
         return cls._from_table(list(kept)), repairs
 
-    def remapped(self, new_class_of: Sequence[int]) -> "Boxes":
+    def remapped(self, new_class_of: Sequence[int]) -> Boxes:
         """Give class `i` the id `new_class_of[i]`, dropping its boxes where that is -1."""
         classes = np.asarray(new_class_of, dtype=np.int64)[self.classes]
         return Boxes(self.xyxy, classes, self.scores)[classes >= 0]

@@ -5,9 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_LOG_LINES = 20
 _FEW_ITEMS = 2000
@@ -48,7 +45,7 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     yield advance
 
 
-def tracked(description: str, items: Collection[Item]) -> Iterator[Item]:
+def tracked[Item](description: str, items: Collection[Item]) -> Iterator[Item]:
     """The items, with progress if they are many."""
     if len(items) < _FEW_ITEMS:
         yield from items

@@ -25,7 +25,7 @@ def orientation(image: Image.Image) -> int:
     try:
         (tags := Image.Exif()).load(image.info["exif"])
         value = tags.get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError, struct.error):
+    except SyntaxError, ValueError, struct.error:
         return 1
     return value if isinstance(value, int) and value in _TO_UPRIGHT else 1
 

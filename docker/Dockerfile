@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f docker/Dockerfile -t boxvet .
-# For NVIDIA GPUs, add --build-arg TORCH_BACKEND=cu130. Those wheels bring CUDA along, so the base is the same.
-ARG PYTHON_IMAGE=python:3.12.11-slim-bookworm
+# For NVIDIA GPUs, add --build-arg TORCH_BACKEND=cu132. Those wheels bring CUDA along, so the base is the same.
+ARG PYTHON_IMAGE=python:3.14.8-slim-trixie
 
 FROM ${PYTHON_IMAGE} AS build
 ARG TORCH_BACKEND=cpu

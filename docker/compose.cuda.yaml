@@ -4,7 +4,7 @@ services:
     image: boxvet:cuda
     build:
       args:
-        TORCH_BACKEND: cu130
+        TORCH_BACKEND: cu132
     deploy:
       resources:
         reservations:

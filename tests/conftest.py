@@ -40,6 +40,7 @@ def offline(tmp_path_factory):
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("YOLO_OFFLINE", "1")
         patch.setenv("YOLO_AUTOINSTALL", "false")
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("deprecations")), prepend=os.pathsep)
         yield
 
 
@@ -60,9 +61,14 @@ def workspace(tmp_path):
 
 
 def made_once(tmp_path_factory, name, make):
-    """A folder that `make` fills once, also when several processes run the tests."""
+    """A folder that `make` fills once, also when several processes run the tests.
+
+    In BOXVET_TEST_FIXTURES, if that is set, it is kept for the next run.
+    """
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        base = base.parent
+    folder = Path(os.environ.get("BOXVET_TEST_FIXTURES", base), name)
     with FileLock(f"{folder}.lock"):
         if not (folder / "complete").exists():
             shutil.rmtree(folder, ignore_errors=True)

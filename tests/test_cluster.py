@@ -15,6 +15,8 @@ from test_studies import record, small, twin, wait_until, weights  # noqa: F401
 
 import boxvet
 
+pytestmark = pytest.mark.skipif(sys.version_info >= (3, 15), reason="Ray has no build for this Python yet")
+
 # `ray start` lets a second node join only if both listen beyond loopback.
 TWO_NODES = """
 import sys

@@ -49,7 +49,7 @@ def test_no_secret_has_a_default(tmp_path):
 @needs_compose
 def test_the_cuda_file(tmp_path):
     service = configuration(tmp_path, "compose.cuda.yaml")["services"]["boxvet"]
-    assert service["build"]["args"] == {"TORCH_BACKEND": "cu130"}
+    assert service["build"]["args"] == {"TORCH_BACKEND": "cu132"}
     assert service["deploy"]["resources"]["reservations"]["devices"][0]["driver"] == "nvidia"
 
 

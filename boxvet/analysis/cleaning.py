@@ -49,7 +49,7 @@ def clean(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     _to_shares(runs, notes)
     _infer_roles(runs, notes)
 
-    def leave_out(rows: "pd.Series[bool]", why: str) -> pd.DataFrame:
+    def leave_out(rows: pd.Series[bool], why: str) -> pd.DataFrame:
         if rows.any():
             lines = ", ".join(map(str, runs.index[rows][:8])) + ", ..." * bool(rows.sum() > 8)
             notes.append(f"Left out {rows.sum()} rows ({lines}): {why}.")
@@ -95,7 +95,7 @@ def _check_limits(runs: pd.DataFrame) -> None:
             raise BoxvetError(f"The table has {count} {what}, and the limit is {most}. Report on it in parts.")
 
 
-def _one_spelling(names: "pd.Series[str]", column: str, notes: list[str]) -> "pd.Series[str]":
+def _one_spelling(names: pd.Series[str], column: str, notes: list[str]) -> pd.Series[str]:
     """Names that differ only in case are one."""
     usual = {name.casefold(): name for name in [*names.value_counts().index[::-1], REAL, CONTROL]}
     spelt = names.str.casefold().map(usual)
@@ -149,7 +149,7 @@ def _infer_roles(runs: pd.DataFrame, notes: list[str]) -> None:
     runs.loc[is_real, metric_columns(runs)] = np.nan
 
 
-def _unusual(runs: pd.DataFrame, column: str) -> "pd.Series[bool]":
+def _unusual(runs: pd.DataFrame, column: str) -> pd.Series[bool]:
     """Of equally common values, the later is the usual one. A blank number is not unusual."""
     known = runs.dropna(subset=column).groupby([*PANEL, "design"])[column]
     usual = known.transform(lambda values: values[::-1].value_counts().idxmax())

@@ -11,7 +11,7 @@ from scipy import stats
 from boxvet.analysis.cleaning import CONTROL, PANEL, REAL, groups
 from boxvet.boxes import Floats
 
-Resampled = Mapping[tuple[str, str], Floats]
+type Resampled = Mapping[tuple[str, str], Floats]
 """By dataset and `run`: its mAP on each of the same resamples of the test images."""
 
 _ENOUGH_FREEDOM = 10

@@ -99,7 +99,7 @@ def _column_name(name: str) -> str:
     return plain if plain in (*TEXTS, *NUMBERS) or plain.removesuffix("_sd") in COLUMNS else name
 
 
-def _numbers(texts: "pd.Series[str]", decimal_commas: bool) -> tuple["pd.Series[float]", "pd.Series[bool]"]:
+def _numbers(texts: pd.Series[str], decimal_commas: bool) -> tuple[pd.Series[float], pd.Series[bool]]:
     """The values, and where the text is neither a number nor a blank."""
     texts = texts.str.replace("\N{MINUS SIGN}", "-")
     if decimal_commas:

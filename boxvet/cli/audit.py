@@ -70,7 +70,7 @@ def pull_reviewed(pools: list[str] | None, export: Path | None, watch: bool, ful
         print_pulled(boxvet.pull_reviewed(workspace, pools=pools or (), export=export, full=full))
 
 
-def _print_news(pulled: "Pulled") -> None:
+def _print_news(pulled: Pulled) -> None:
     if pulled.answers or pulled.withdrawn or not pulled.unfinished:
         print_pulled(pulled)
 

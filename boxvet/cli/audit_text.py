@@ -77,7 +77,7 @@ def _print_annotators(annotators: Mapping[str, Mapping[str, Any]]) -> None:
     table(["annotator", "answers", "seconds each", "faults caught"], rows)
 
 
-def print_pulled(pulled: "Pulled") -> None:
+def print_pulled(pulled: Pulled) -> None:
     click.echo(f"{pulled.answers} new or changed answers, {pulled.withdrawn} deleted; {pulled.queued} tasks queued.")
     for pool, states in pulled.states.items():
         click.echo(f"{pool}: {counted(states)}" + ("" if pool in pulled.unfinished else " (audit finished)"))

@@ -5,14 +5,15 @@ import os
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, override
 
 import click
 
 import boxvet
 from boxvet.errors import BoxvetError
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Function = Callable[..., Any]
+
 _WORKSPACE = "boxvet.workspace"
 
 
@@ -41,6 +42,7 @@ class Command(click.Command):
         # So marked, a paragraph is not wrapped, and the example can be copied.
         self.help = self.help and inspect.cleandoc(self.help).replace("\n\nExample:", "\n\n\b\nExample:")
 
+    @override
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -61,6 +63,7 @@ class Group(Command, click.Group):
     command_class = Command
     group_class = type
 
+    @override
     def list_commands(self, context: click.Context) -> list[str]:
         """In the order of the work."""
         return list(self.commands)
@@ -70,7 +73,7 @@ def named_workspace() -> Path | str | None:
     return click.get_current_context().meta.get(_WORKSPACE) or os.environ.get("BOXVET_WORKSPACE")
 
 
-def open_workspace() -> "boxvet.Workspace":
+def open_workspace() -> boxvet.Workspace:
     folder = named_workspace()
     return boxvet.Workspace(folder) if folder else boxvet.Workspace.find()
 
@@ -109,7 +112,9 @@ def pool_option(help: str = "The pool.", required: bool = True) -> Callable[[Fun
     return click.option("--pool", required=required, metavar="NAME", help=help, shell_complete=_complete_pools)
 
 
-def pools_option(help: str = "Only these pools. Default: all.") -> Callable[[Function], Function]:
+def pools_option(
+    help: str = "Only these pools. Default: all.",
+) -> Callable[[Function], Function]:
     return list_option("--pool", "pools", metavar="NAME", help=help, shell_complete=_complete_pools)
 
 

@@ -71,14 +71,14 @@ def print_first_look(status: Mapping[str, Any], look: Mapping[str, Any]) -> None
         )
 
 
-def print_added(added: "Added") -> None:
+def print_added(added: Added) -> None:
     click.echo(f"{added.pool}: {added.new_images} new images; it now has {counted(added.states)}.")
     print_findings(added.findings)
     if added.pushed:
         print_link(added.pushed)
 
 
-def print_link(done: "Prelabelled") -> None:
+def print_link(done: Prelabelled) -> None:
     if done.link:
         click.echo(f"Review them at {done.link}")
     if done.login:
@@ -95,13 +95,13 @@ def print_next(status: Mapping[str, Any]) -> None:
     )
 
 
-def print_login(login: "Login") -> None:
+def print_login(login: Login) -> None:
     """The password is shown only at a terminal, where it reaches no log."""
     secret = f"the password {login.password}" if sys.stdout.isatty() else f"the password in {login.file}"
     click.echo(f"Log in as {login.email} with {secret}")
 
 
-def print_results(workspace: "boxvet.Workspace", rows: Sequence[Mapping[str, Any]]) -> None:
+def print_results(workspace: boxvet.Workspace, rows: Sequence[Mapping[str, Any]]) -> None:
     if not rows:
         return
     names = ["generator", *["strategy"] * any(row["strategy"] for row in rows), "init"]

@@ -28,7 +28,7 @@ def report(workspaces: tuple[Path, ...], results: tuple[Path, ...], out: Path | 
     print_report(boxvet.report(*opened, results=results, out=out))
 
 
-def print_report(made: "Report", notes: bool = True) -> None:
+def print_report(made: Report, notes: bool = True) -> None:
     for verdict in made.findings.verdicts:
         click.echo(f"{verdict.dataset}, from {verdict.init}:")
         for sentences in verdict.paragraphs:

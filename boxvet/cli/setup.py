@@ -46,7 +46,7 @@ def demo(data: Path | None, epochs: int | None) -> None:
     print_report(result.report, notes=False)
 
 
-def _let_user_review(access: "StudioAccess", count: int) -> None:
+def _let_user_review(access: StudioAccess, count: int) -> None:
     click.echo(f"\nThe last {count} images are yours. Open {next(iter(access.links.values()))}")
     printing.print_login(access.login)
     click.prompt(
@@ -91,7 +91,7 @@ def teacher(start: str | None, weights: Path | None, refit: bool, pools: list[st
     click.echo("Next: boxvet prelabel IMAGES --pool NAME")
 
 
-def _print_refit(done: "Refitted") -> None:
+def _print_refit(done: Refitted) -> None:
     click.echo(
         f"On {done.held_out} held-out reviews, the refitted teacher needs {done.edits_after} edits "
         f"and the one before it {done.edits_before}."

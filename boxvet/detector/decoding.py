@@ -27,7 +27,7 @@ class Letterbox:
     canvas_height: int
 
     @classmethod
-    def fit(cls, width: int, height: int, imgsz: int, stride: int) -> "Letterbox":
+    def fit(cls, width: int, height: int, imgsz: int, stride: int) -> Letterbox:
         scale = imgsz / max(width, height)
         sides = [max(1, round(side * scale)) for side in (width, height)]
         return cls(*sides, *(math.ceil(side / stride) * stride for side in sides))

@@ -121,7 +121,7 @@ def predict(
     compute: Compute,
     cache: Path,
     log: Path,
-) -> Generator[tuple[int, Boxes], None, None]:
+) -> Generator[tuple[int, Boxes]]:
     """Yield the index and boxes of each (path, width, height), in no fixed order.
 
     `class_map` gives our class for each of the checkpoint's, or -1 to ignore it.

@@ -1,6 +1,6 @@
 """A YOLO detector cut off before box decoding, which must stay in fp32. Runs in the child."""
 
-from typing import Any
+from typing import Any, override
 
 import torch
 
@@ -21,6 +21,7 @@ class RawNetwork(torch.nn.Module):
         self.box_branches, self.class_branches = branches["box_head"], branches["cls_head"]
         self.eval().requires_grad_(False)
 
+    @override
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
         outputs: list[Any] = []
         for layer in self.body:

@@ -4,21 +4,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import batched
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from boxvet.batches import batches
 from boxvet.detector.decoding import Letterbox, decode
 from boxvet.detector.engines import Forward, OpenVinoEngine, TorchEngine
 from boxvet.detector.hardware import choose_device
 from boxvet.errors import BoxvetError
 
 _IMAGES_PER_MESSAGE = 32
-_BATCHES_QUEUED = 2048
+_BATCHES_QUEUED = 256
 
-IndexedRows = list[tuple[int, list[list[float]]]]
+type IndexedRows = list[tuple[int, list[list[float]]]]
 
 
 def run(
@@ -68,11 +68,10 @@ def predict_with(
     with ThreadPoolExecutor(engine.threads) as threads:
         for canvas, indices in by_canvas.items():
             work = partial(predict_batch, engine.for_canvas(*canvas))
-            first, *others = batches(indices, engine.batch)
+            first, *others = batched(indices, engine.batch)
             # Alone, since OpenVINO's bindings can deadlock if two threads make their first call at once.
             yield work(first)
-            for queued in batches(others, _BATCHES_QUEUED):
-                yield from threads.map(work, queued)
+            yield from threads.map(work, others, buffersize=_BATCHES_QUEUED)
 
 
 def _read(path: str) -> cv2.typing.MatLike:

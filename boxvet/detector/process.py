@@ -47,9 +47,7 @@ class Stop:
                 child.stdin.close()
 
 
-def run_job(
-    job: str, request: dict[str, Any], log: Path, stop: Stop | None = None
-) -> Generator[dict[str, Any], None, None]:
+def run_job(job: str, request: dict[str, Any], log: Path, stop: Stop | None = None) -> Generator[dict[str, Any]]:
     """Yield the messages of `boxvet.<job>.run(**request)`. The child ends when this process does."""
     log.parent.mkdir(parents=True, exist_ok=True)
     environment = {name: value for name, value in os.environ.items() if name not in _SECRETS}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any
+from typing import Any, override
 
 import torch
 from ultralytics.models.rtdetr.train import RTDETRTrainer
@@ -30,6 +30,7 @@ class RtDetrTrainer(NoFinalPass, RTDETRTrainer):
 
 
 class Trainer(NoFinalPass, DetectionTrainer):
+    @override
     def get_validator(self) -> PatientValidator:
         return PatientValidator(
             self.test_loader, save_dir=self.save_dir, args=copy(self.args), _callbacks=self.callbacks
@@ -41,13 +42,16 @@ class CpuTrainer(Trainer):
 
     bf16 = False
 
+    @override
     def get_model(self, *arguments: Any, **options: Any) -> Any:
         return super().get_model(*arguments, **options).to(memory_format=torch.channels_last)
 
+    @override
     def build_optimizer(self, *arguments: Any, **options: Any) -> Any:
         optimizer = super().build_optimizer(*arguments, **options)
         return torch.optim.AdamW([group | {"fused": True} for group in optimizer.param_groups])
 
+    @override
     def _setup_train(self) -> None:
         super()._setup_train()
         # Set on the class, as checkpoints pickle whatever is set on the model itself.

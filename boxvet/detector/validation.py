@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 from ultralytics.models.rtdetr.val import RTDETRValidator
 from ultralytics.models.yolo.detect import DetectionValidator
@@ -25,6 +25,7 @@ def check_loaded(dataset: Any, split: str, expected: list[int]) -> None:
 class PatientValidator(DetectionValidator):
     """Stock suppression gives up on a busy machine and leaves the remaining images with no boxes."""
 
+    @override
     def postprocess(self, preds: Any) -> list[dict[str, Any]]:
         kept = non_max_suppression(
             preds,
@@ -60,9 +61,11 @@ class RecordingValidator(Recording, PatientValidator):
 
 
 class RecordingRtDetrValidator(Recording, RTDETRValidator):
+    @override
     def pred_to_json(self, predn: dict[str, Any], pbatch: dict[str, Any]) -> None:
         # Its pictures are stretched to a square, and so are its boxes.
         super().pred_to_json(predn, pbatch | {"ori_shape": pbatch["imgsz"]})
 
+    @override
     def scale_preds(self, predn: dict[str, Any], pbatch: dict[str, Any]) -> dict[str, Any]:
         return predn | {"bboxes": predn["bboxes"].clip(0, self.args.imgsz)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 import torch
 from PIL import Image
 
-from boxvet.batches import batches
 from boxvet.detector.hardware import choose_device, torch_uses_bf16
 from boxvet.encoders.cache import open_cache
 from boxvet.encoders.embeddings import View
@@ -57,8 +57,11 @@ def run(
         # A batch for each core is quicker than all cores on one batch, and decodes while others compute.
         workers, size = (torch.get_num_threads(), _CPU_BATCH) if device == "cpu" else (4, _GPU_BATCH)
         with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as threads:
-            for part in batches(batches(missing, size), workers * _BATCHES_PER_COMMIT):
-                cache.put(done := [pair for pairs in threads.map(embed, part) for pair in pairs])
+            batches_per_commit = workers * _BATCHES_PER_COMMIT
+            embedded = threads.map(embed, batched(missing, size), buffersize=batches_per_commit)
+            for batches in batched(embedded, batches_per_commit):
+                done = [pair for batch in batches for pair in batch]
+                cache.put(done)
                 send(done=len(done))
 
 

@@ -1,6 +1,7 @@
 """The two encoders, with dgm-eval's preprocessing. Runs in the child."""
 
 from pathlib import Path
+from typing import override
 
 import numpy as np
 import torch
@@ -37,6 +38,7 @@ class Dinov2(torch.nn.Module):
     def prepare(self, picture: Image.Image) -> torch.Tensor:
         return _as_tensor(picture.resize((224, 224), Image.Resampling.BICUBIC)).sub(self._MEAN).div(self._DEVIATION)
 
+    @override
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         features: torch.Tensor = self.model(images).pooler_output
         return features
@@ -67,6 +69,7 @@ class Inception(torch.nn.Module):
     def prepare(self, picture: Image.Image) -> torch.Tensor:
         return 2 * torch.nn.functional.interpolate(_as_tensor(picture)[None], (299, 299), mode="bilinear")[0] - 1
 
+    @override
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         features: torch.Tensor = self.layers(images.contiguous(memory_format=torch.channels_last))
         return features

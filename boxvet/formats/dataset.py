@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from boxvet.boxes import Boxes
 
-Row = tuple[int, float, float, float, float]
+type Row = tuple[int, float, float, float, float]
 """Class, left, top, right, bottom."""
 
 ANY_CLASS = -1
@@ -135,7 +135,7 @@ def number(value: object) -> float:
     """A finite number, whether the file has it as one or as text."""
     try:
         result = float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         result = math.nan
     if not math.isfinite(result):
         raise ValueError(f"{str(value)[:30]!r} is not a number" if value is not None else "a number is missing")

@@ -2,10 +2,11 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 
-from boxvet.batches import ahead_of_time, batches
 from boxvet.boxes import Boxes
 from boxvet.console import progress
 from boxvet.formats.dataset import Row
@@ -46,7 +47,7 @@ def copied(split: str, images: Sequence[Exported], folder: Path) -> Iterator[Exp
             shutil.copyfile(image.stored, f"{folder}/{image.name}")
         return list(batch)
 
-    with progress(f"Writing {split}", len(images)) as advance:
-        for batch in ahead_of_time(map(copy, batches(images, _IMAGES_PER_BATCH))):
+    with progress(f"Writing {split}", len(images)) as advance, ThreadPoolExecutor(1) as thread:
+        for batch in thread.map(copy, batched(images, _IMAGES_PER_BATCH), buffersize=1):
             yield from batch
             advance(len(batch))

@@ -15,7 +15,7 @@ FRAMES = ("upright", "stored")
 _OVERHANG = 0.1
 _MOST_OVERHANGING = 0.3
 
-Header = tuple[int, int, int]
+type Header = tuple[int, int, int]
 """The upright width and height, and the EXIF orientation."""
 
 
@@ -54,7 +54,7 @@ def _read_header(path: str) -> Header | None:
         with exif.open_picture(path) as image:
             turn = exif.orientation(image)
             return (*(image.size[::-1] if turn >= 5 else image.size), turn)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+    except OSError, ValueError, SyntaxError, Image.DecompressionBombError:
         return None
 
 

@@ -81,7 +81,7 @@ class Tree:
 
     def _likeness(self, file: str, reference: str, hints: str) -> tuple[int, bool, int, int]:
         own, parts = self.source(file).split("/"), reference.replace("\\", "/").split("/")
-        folders = sum(takewhile(bool, map(operator.eq, own[-2::-1], parts[-2::-1])))
+        folders = sum(takewhile(bool, map(operator.eq, own[-2::-1], parts[-2::-1], strict=False)))
         shared_words = set(_words(hints)) & set(_words("/".join(own[:-1])))
         return folders, own[-1] == parts[-1], len(shared_words), -len(own)
 

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, override
 
 import yaml
 
@@ -21,6 +21,7 @@ _MOST_CLASSES = 10_000
 class _TextLoader(yaml.BaseLoader):
     """Reads every value as text, so that a class named `no` or `007` keeps its spelling."""
 
+    @override
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
         if repeated := [key for key, count in keys.items() if count > 1]:

@@ -4,8 +4,8 @@ import json
 import sqlite3
 import time
 from collections.abc import Sequence
+from itertools import batched
 
-from boxvet.batches import batches
 from boxvet.console import progress
 from boxvet.errors import StudioUnavailable
 from boxvet.labeling.reviews import Changes
@@ -64,7 +64,7 @@ def push(project: Project, pictures: PictureUrls) -> int:
         {"pool": project.pool, "project": project.row, "checks": project.workspace.policy(project.pool).checks},
     ).fetchall()
     with progress(f"Sending tasks of {project.pool}", len(waiting)) as advance:
-        for batch in batches(waiting, TASKS_PER_IMPORT):
+        for batch in batched(waiting, TASKS_PER_IMPORT):
             _send(project, batch, pictures)
             advance(len(batch))
     return len(waiting)

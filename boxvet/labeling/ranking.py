@@ -22,7 +22,7 @@ LEARNED, MEAN_CONFIDENCE = "learned risk", "mean confidence"
 _MOST_VALIDATION_IMAGES = 100
 _WAITING = f"members.pool = :pool AND state != 'spare' AND {UNTOUCHED}"
 
-Known = tuple[list[float], bool]
+type Known = tuple[list[float], bool]
 """A proposal as the risk models see it, and whether it was wrong."""
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from boxvet.boxes import Boxes
 
-Regions = dict[str, list[float]]
+type Regions = dict[str, list[float]]
 """Region id to a row of `Boxes`: class, left, top, right, bottom, score."""
 
 ACTIONS = ("kept", "moved", "relabelled", "deleted", "added")

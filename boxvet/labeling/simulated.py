@@ -26,7 +26,7 @@ _SAME_OBJECT = 0.3
 _LONG_AGO = "2000-01-01T00:00:00Z"
 _REJECTION = {"from_name": "verdict", "to_name": "image", "type": "choices", "value": {"choices": [REJECT]}}
 
-Truth = Mapping[str, Boxes | None]
+type Truth = Mapping[str, Boxes | None]
 """The true boxes by source, or None for an image to reject."""
 
 

@@ -1,10 +1,10 @@
 """Reads a project's changes into the ledger. The caller holds the pool's lock."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
-from boxvet.batches import ahead_of_time
 from boxvet.console import note, progress
 from boxvet.labeling.reviews import Changes, identify, record_tasks
 from boxvet.labeling.studio.client import Json
@@ -72,7 +72,7 @@ def _take_in(project: Project, listed: Iterable[Json], changes: Changes) -> None
         return
     users = project.studio.user_names()
     with progress(f"Pulling {project.pool}", len(stale)) as advance:
-        for tasks in ahead_of_time(project.studio.fetch_tasks(project.id, list(stale))):
+        for tasks in _prefetched(project.studio.fetch_tasks(project.id, list(stale))):
             with workspace.transaction():
                 record_tasks(workspace, tasks, changes, users, live=True)
                 for task in tasks:
@@ -86,6 +86,15 @@ def _take_in(project: Project, listed: Iterable[Json], changes: Changes) -> None
                         [project.row, task["id"], *request, *_version(stale[task["id"]])],
                     )
             advance(len(tasks))
+
+
+def _prefetched(pages: Iterator[list[Json]]) -> Iterator[list[Json]]:
+    """Each next page is fetched in a thread while the caller records this one."""
+    with ThreadPoolExecutor(1) as thread:
+        upcoming = thread.submit(next, pages, None)
+        while (page := upcoming.result()) is not None:
+            upcoming = thread.submit(next, pages, None)
+            yield page
 
 
 def _version(listed: Json) -> tuple[str, int, int]:

@@ -149,7 +149,7 @@ def current_teacher(workspace: Workspace, refitted: bool = True) -> Teacher | No
 
 def propose(
     workspace: Workspace, teacher: Teacher, images: Sequence[tuple[str, int, int]], imgsz: int, conf: float
-) -> Generator[tuple[int, Boxes], None, None]:
+) -> Generator[tuple[int, Boxes]]:
     """The index and boxes of each stored (name, width, height), in no fixed order."""
     return detector.predict(
         teacher.weights,

@@ -2,8 +2,8 @@
 
 import heapq
 import sqlite3
+from itertools import batched
 
-from boxvet.batches import batches
 from boxvet.console import progress
 from boxvet.labeling.pools import images_left
 from boxvet.labeling.push import WANTED_CHECK, push, task_content
@@ -65,7 +65,7 @@ def _delete_tasks(project: Project, task_ids: list[int], skipped: bool = False) 
     """Returns how many had no answer and no draft, and so are gone."""
     count = 0
     with progress(f"Withdrawing tasks of {project.pool}", len(task_ids)) as advance:
-        for batch in batches(sorted(task_ids), _TASKS_PER_DELETION):
+        for batch in batched(sorted(task_ids), _TASKS_PER_DELETION):
             forget_tasks(project, deleted := project.studio.delete_unanswered(project.id, batch, skipped))
             count += len(deleted)
             advance(len(batch))

@@ -89,7 +89,7 @@ def _read_box(item: Mapping[str, Any], question: Question) -> list[float]:
         (name,) = value["rectanglelabels"]
         corners = rectangle_corners(value, question.width / question.height)
         class_id = question.class_ids.get(name)
-    except (KeyError, TypeError, ValueError, OverflowError):
+    except KeyError, TypeError, ValueError, OverflowError:
         raise _Untrusted("a region is not a box with one class") from None
     if class_id is None:
         raise _Untrusted(f"the class {str(name)[:60]} is unknown")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from boxvet.errors import BoxvetError
 
-Points = NDArray[np.floating[Any]]
+type Points = NDArray[np.floating[Any]]
 """One embedding in each row."""
 
 BLOCK = 2048

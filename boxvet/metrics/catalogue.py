@@ -83,6 +83,6 @@ class Scores(dict[str, float]):
         self.update(dict.fromkeys(names, math.nan))
         self.reasons.update(dict.fromkeys(names, reason))
 
-    def absorb(self, other: "Scores", suffix: str = "") -> None:
+    def absorb(self, other: Scores, suffix: str = "") -> None:
         self.update({name + suffix: value for name, value in other.items()})
         self.reasons.update({name + suffix: reason for name, reason in other.reasons.items()})

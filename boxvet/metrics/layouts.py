@@ -28,7 +28,7 @@ class Layout(NamedTuple):
     """A row for each: class, whether it is difficult, size, shape, and its centre's x and y."""
 
     @classmethod
-    def of(cls, boxes: Boxes, width: int = 1, height: int = 1) -> "Layout":
+    def of(cls, boxes: Boxes, width: int = 1, height: int = 1) -> Layout:
         shares, sides = areas(boxes.xyxy), (boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]).clip(min=1e-9)
         overlaps = iou(boxes.xyxy, boxes.xyxy)
         np.fill_diagonal(overlaps, 0)
@@ -61,7 +61,7 @@ def compare_boxes(real: Sequence[Layout], synthetic: Sequence[Layout]) -> Scores
         ours, theirs = (np.vstack([image.boxes for image in side]).T for side in sides)
         if not ours.size or not theirs.size:
             raise Undefined(f"the {'synthetic' if ours.size else 'real'} images have no box")
-        size, shape, x, y = map(wasserstein_distance, ours[2:], theirs[2:])
+        size, shape, x, y = map(wasserstein_distance, ours[2:], theirs[2:], strict=True)
         return [abs(ours[1].mean() - theirs[1].mean()), size, shape, (x + y) / 2, _jensen_shannon(ours[0], theirs[0])]
 
     scores.attempt([name for name in BOX_METRICS if name not in scores], per_box)

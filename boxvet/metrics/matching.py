@@ -32,7 +32,7 @@ class Matches(NamedTuple):
     """A row for each IoU threshold, from 0.5 to 0.95."""
 
     @classmethod
-    def joined(cls, parts: Sequence[Sequence[Any]]) -> "Matches":
+    def joined(cls, parts: Sequence[Sequence[Any]]) -> Matches:
         return cls(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
 
 

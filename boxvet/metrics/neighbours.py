@@ -26,7 +26,7 @@ class Cloud:
     def __getitem__(self, part: slice) -> Points:
         return self._points[part] - self._origin
 
-    def distances(self, rows: slice, other: "Cloud", columns: slice) -> Points:
+    def distances(self, rows: slice, other: Cloud, columns: slice) -> Points:
         table = (-2 * self[rows]) @ other[columns].T
         table += self.squares[rows, None]
         table += other.squares[columns]
@@ -58,7 +58,7 @@ class Nearest(NamedTuple):
     distance: NDArray[np.float64]
 
     @classmethod
-    def unknown(cls, count: int) -> "Nearest":
+    def unknown(cls, count: int) -> Nearest:
         return cls(np.zeros(count, dtype=np.intp), np.full(count, np.inf))
 
     def improve(self, rows: slice, columns: slice, table: Points) -> None:

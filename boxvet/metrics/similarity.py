@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from boxvet.boxes import Floats, Integers
 from boxvet.metrics.arrays import blocks
 
-Thumbnails = NDArray[np.uint8]
+type Thumbnails = NDArray[np.uint8]
 """N x D pixel values."""
 
 _DIMENSIONS = 12

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from boxvet.arguments import as_list
-from boxvet.batches import batches
 from boxvet.console import progress
 from boxvet.cores import thread_count
 from boxvet.errors import BoxvetError
@@ -31,10 +31,10 @@ _MOST_IMAGES = 1_000_000
 _IMAGES_PER_SAVE = 256
 _SECONDS_BETWEEN_SAVES = 20
 
-Made = tuple[Image.Image | None, str | None]
+type Made = tuple[Image.Image | None, str | None]
 """A picture, unless it was blanked, and its YOLO rows, if they are known."""
-Draw = Callable[[Sequence[int]], list[Made]]
-Drawn = dict[str, Made]
+type Draw = Callable[[Sequence[int]], list[Made]]
+type Drawn = dict[str, Made]
 
 
 def generate(
@@ -76,7 +76,7 @@ def generate(
             with progress("Generating", len(missing)) as advance:
                 waiting: Drawn = {}
                 saved_at, held_out = time.monotonic(), HeldOut(workspace)
-                for indices in batches(missing, batch):
+                for indices in batched(missing, batch):
                     waiting |= dict(zip(map(_source, indices), draw(indices), strict=True))
                     advance(len(indices))
                     due = len(waiting) >= _IMAGES_PER_SAVE or time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES

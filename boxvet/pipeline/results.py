@@ -14,7 +14,7 @@ from boxvet.workspace import Workspace
 RESULTS_FILE = "results.csv"
 OUTDATED_FILE = "results-outdated.csv"
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def results(workspace: Workspace, *, outdated: bool = False) -> list[Row]:

@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from boxvet.errors import BoxvetError, refuse_all
 
-ImageSize = Annotated[int, Field(ge=64, le=4096, multiple_of=32)]
-Seed = Annotated[int, Field(ge=0, lt=2**31)]
-Ratio = Annotated[float, Field(gt=0, le=100)]
+type ImageSize = Annotated[int, Field(ge=64, le=4096, multiple_of=32)]
+type Seed = Annotated[int, Field(ge=0, lt=2**31)]
+type Ratio = Annotated[float, Field(gt=0, le=100)]
 
 
 class Section(BaseModel):

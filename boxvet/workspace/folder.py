@@ -65,14 +65,14 @@ class Workspace:
     def close(self) -> None:
         self._close()
 
-    def __enter__(self) -> "Workspace":
+    def __enter__(self) -> Workspace:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     @classmethod
-    def find(cls) -> "Workspace":
+    def find(cls) -> Workspace:
         return cls(default_root())
 
     @cached_property

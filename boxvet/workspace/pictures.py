@@ -12,7 +12,7 @@ from PIL import Image, UnidentifiedImageError
 
 from boxvet.exif import open_picture, orientation, upright
 
-Pixels = NDArray[Any]
+type Pixels = NDArray[Any]
 """H x W x 3 RGB bytes."""
 
 MOST_PIXELS = 80_000_000

@@ -1,13 +1,13 @@
 """The image store: one read-only file for each picture, named by content."""
 
 import hashlib
-import itertools
 import sqlite3
 import stat
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import batched, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,14 +38,14 @@ class StoredImage(NamedTuple):
 
 
 class Incoming(NamedTuple):
-    picture: "Path | Pixels"
-    reshaping: "Reshaping | None" = None
+    picture: Path | Pixels
+    reshaping: Reshaping | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Taken:
     image: StoredImage
-    original: "Likeness"
+    original: Likeness
     """Of the picture as it was given, before any reshaping."""
 
 
@@ -68,7 +68,7 @@ class ImageStore:
         try:
             content = self.path(image.name).read_bytes()
             return _id_of(content) == image.id or upright_rgb(content).likeness.pixels == image.pixels
-        except (OSError, UnreadablePicture):
+        except OSError, UnreadablePicture:
             return False
 
     def add(self, pictures: Iterable[Incoming], count: int) -> Iterator[Taken | str]:
@@ -101,28 +101,19 @@ class ImageStore:
             write_file(self.location(image.name), picture.content, mode=0o444)
             return Taken(image, picture.original)
 
+        def copy_all_in(part: Iterable[Incoming]) -> list[Taken | str]:
+            return [copy_in(incoming) for incoming in part]
+
         # Freeing one large block makes glibc keep smaller ones, instead of faulting each picture's memory in anew.
         bytes(_LARGE_BLOCK)
-        remaining = iter(pictures)
-        with (
-            ThreadPoolExecutor(thread_count()) as threads,
-            progress("Reading images", count) as advance,
-        ):
-
-            def start_batch() -> list[Future[list[Taken | str]]]:
-                parts = (list(itertools.islice(remaining, _FILES_PER_TASK)) for _ in range(_TASKS_PER_COMMIT))
-                return [threads.submit(lambda part: list(map(copy_in, part)), part) for part in parts if part]
-
-            # One batch is registered while the next is being read.
-            copying = start_batch()
-            while copying:
-                upcoming = start_batch()
-                copied = [taken for future in copying for taken in future.result()]
+        with ThreadPoolExecutor(thread_count()) as threads, progress("Reading images", count) as advance:
+            # The threads read the pictures of the next commit while these are registered.
+            parts = threads.map(copy_all_in, batched(pictures, _FILES_PER_TASK), buffersize=_TASKS_PER_COMMIT)
+            for copied in batched(chain.from_iterable(parts), _FILES_PER_TASK * _TASKS_PER_COMMIT):
                 with transaction(self._db):
                     registered = [self._register(taken) if isinstance(taken, Taken) else taken for taken in copied]
                 advance(len(copied))
                 yield from registered
-                copying = upcoming
 
     def _register(self, taken: Taken) -> Taken:
         image = taken.image

@@ -32,7 +32,7 @@ _LONGEST_NAME = 32
 _SCREENED = 8
 _MOST_SAVINGS_PANELS = 24
 
-Style = dict[str, Any]
+type Style = dict[str, Any]
 
 
 def figures(findings: Findings) -> Iterator[tuple[str, str, Figure]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Flags = NDArray[np.bool_]
+type Flags = NDArray[np.bool_]
 
 # The test bets on each of these shares of the stake being the gap between the limit and the truth.
 _GAPS = np.array([0.3, 0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.9])

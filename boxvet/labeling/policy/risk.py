@@ -85,7 +85,7 @@ def _scaled(rows: Floats) -> Floats:
     return np.column_stack([2 * logit(rows[:, 0].clip(0.2, 0.98)), 3 * rows[:, 1:]])
 
 
-def _fit(rows: Floats, wrong: NDArray[np.bool_], columns: slice) -> "LogisticRegression":
+def _fit(rows: Floats, wrong: NDArray[np.bool_], columns: slice) -> LogisticRegression:
     from sklearn.linear_model import LogisticRegression
 
     # Two imaginary images, so that a model exists before both kinds have been seen.

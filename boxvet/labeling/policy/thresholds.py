@@ -40,7 +40,7 @@ class Cut:
     """A box is hidden if its IoU with a more confident one, of any class, is above this."""
 
     @classmethod
-    def fixed(cls, conf: float, class_count: int) -> "Cut":
+    def fixed(cls, conf: float, class_count: int) -> Cut:
         return cls([conf] * class_count, [conf] * class_count)
 
     def apply(self, candidates: Boxes) -> Boxes:

@@ -18,7 +18,7 @@ from boxvet.console import progress
 from boxvet.errors import BoxvetError, StudioUnavailable
 from boxvet.labeling.studio.server import EmbeddedServer
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 EMBEDDED = "embedded"
 PATIENCE_SECONDS = 300.0
@@ -61,7 +61,7 @@ class Studio:
             base_url=url, timeout=httpx.Timeout(PATIENCE_SECONDS, connect=10), trust_env=not local
         )
 
-    def __enter__(self) -> "Studio":
+    def __enter__(self) -> Studio:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -35,7 +35,7 @@ def _server_address(variable: str, url: str) -> str:
         valid = (
             parts.scheme in ("http", "https") and httpx.URL(url).host and parts.port != 0 and "@" not in parts.netloc
         )
-    except (ValueError, httpx.InvalidURL):
+    except ValueError, httpx.InvalidURL:
         valid = False
     if not valid:
         raise BoxvetError(f"{variable} must look like https://host or http://host:8080, with no password.")

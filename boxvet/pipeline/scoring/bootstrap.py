@@ -20,8 +20,8 @@ from boxvet.metrics.catalogue import BOX_METRICS, COLUMNS, OBJECT_METRICS
 from boxvet.metrics.layouts import strata_distance
 from boxvet.pipeline.scoring.samples import Picture, Trial
 
-Embeddings = Mapping[str, NDArray[np.float32]]
-Row = dict[str, Any]
+type Embeddings = Mapping[str, NDArray[np.float32]]
+type Row = dict[str, Any]
 
 _UNLABELLED = "it needs labels, and some of these images are not reviewed yet"
 

@@ -5,12 +5,12 @@ import json
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
 
 from boxvet import encoders
-from boxvet.batches import batches
 from boxvet.console import note
 from boxvet.detector import Compute
 from boxvet.errors import BoxvetError
@@ -140,7 +140,7 @@ def _nearest(real: Sequence[Picture], sets: Sequence[ImageSet], kind: str, embed
     usual = float(np.sqrt(np.median(Cloud(targets, centre(targets)).own_neighbours()[:, 0]).clip(min=0)))
     rows = []
     for own in sets:
-        parts = (nearest(targets, bootstrap.matrix(embeddings, part)) for part in batches(own.pictures, _ROWS_AT_ONCE))
+        parts = (nearest(targets, bootstrap.matrix(embeddings, part)) for part in batched(own.pictures, _ROWS_AT_ONCE))
         indices, distances = map(np.concatenate, zip(*parts, strict=True))
         for position in distances.argsort(kind="stable"):
             picture, neighbour, distance = own.pictures[position], real[indices[position]], float(distances[position])

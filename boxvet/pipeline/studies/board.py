@@ -33,7 +33,7 @@ class Board:
         self._seconds_per_image: float | None = None
         self._live = Live(console=Console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False)
 
-    def __enter__(self) -> "Board":
+    def __enter__(self) -> Board:
         if sys.stderr.isatty() and LIVE_DISPLAY.acquire(timeout=_SECONDS_FOR_A_BAR_TO_END):
             self._live.start()
         return self

@@ -3,9 +3,11 @@
 import logging
 import math
 import os
+import platform
 import queue
 import secrets
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -26,12 +28,14 @@ from boxvet.pipeline.studies.executor import Interrupted, News
 _BYTES_PER_PARCEL = 64 << 20
 _SECONDS_BETWEEN_CHECKPOINTS = 30
 _MOST_LOSSES = 3
+# pyproject.toml leaves Ray out from this version on.
+_FIRST_PYTHON_WITHOUT_RAY = (3, 15)
 _SECONDS_TO_TIDY = 5
 _RESUMING_FILES = (CHECKPOINT, "log.txt")
 _RESULT_FILES = ("log.txt", "args.yaml", "results.csv", "weights/best.pt")
 _PACKAGES = ("boxvet", "ultralytics-opencv-headless")
 
-Files = dict[str, bytes]
+type Files = dict[str, bytes]
 
 
 class _Unfit(NamedTuple):
@@ -110,6 +114,15 @@ def _write(folder: Path, files: Mapping[str, bytes]) -> None:
         write_file(folder / name, content)
 
 
+def _no_ray() -> BoxvetError:
+    if sys.version_info < _FIRST_PYTHON_WITHOUT_RAY:
+        return missing_extra("--ray", "ray")
+    return BoxvetError(
+        f"--ray needs Ray, which has no build for Python {platform.python_version()} yet. Install boxvet with its "
+        "extra `ray` under Python 3.14, or leave --ray out to train on this machine."
+    )
+
+
 class RayExecutor:
     def __init__(self, address: str, locate: Callable[[str], str], device: str, jobs: int | None) -> None:
         """`jobs` runs share each GPU. With no GPU in the cluster, or `device` "cpu", each run takes one core."""
@@ -117,7 +130,7 @@ class RayExecutor:
         try:
             import ray
         except ImportError as error:
-            raise missing_extra("--ray", "ray") from error
+            raise _no_ray() from error
         self._ray, self._locate, self._was_connected = ray, locate, ray.is_initialized()
         try:
             ray.init(address, ignore_reinit_error=True, log_to_driver=False, logging_level=logging.ERROR)

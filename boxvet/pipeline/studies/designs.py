@@ -72,7 +72,7 @@ class Cell:
         strategy = f" ({self.strategy})" if self.strategy else ""
         return f"{name}{strategy} from {Path(self.init).name}, seed {self.seed}"
 
-    def earlier(self) -> "Cell | None":
+    def earlier(self) -> Cell | None:
         """The cell whose weights this one starts from."""
         if len(self.stages) == 1:
             return None

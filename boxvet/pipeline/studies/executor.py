@@ -13,7 +13,7 @@ class Interrupted(NamedTuple):
     cause: str
 
 
-News = Epoch | Trained | Interrupted | Exception
+type News = Epoch | Trained | Interrupted | Exception
 
 
 class Executor(Protocol):

@@ -28,9 +28,7 @@ class Study:
     ray: str | None
 
     @classmethod
-    def of(
-        cls, workspace: Workspace, pools: Sequence[str], preset: str | None, ray: str | None, **given: Any
-    ) -> "Study":
+    def of(cls, workspace: Workspace, pools: Sequence[str], preset: str | None, ray: str | None, **given: Any) -> Study:
         """An option that is not None overrides the preset, and the preset overrides boxvet.toml."""
         if preset is not None and preset not in PRESETS:
             raise BoxvetError(f"--preset takes {', '.join(PRESETS)}, and not {preset}.")

@@ -10,8 +10,11 @@ sys.modules["openvino_telemetry"] = None
 
 
 def export(weights):
+    import torch
     from ultralytics import YOLO
 
+    # Ultralytics' exporter hands OpenVINO a traced model, and torch no longer traces. The rest of it is stock.
+    torch.jit.trace = lambda model, example, **_: torch.export.export(model, (example,))
     YOLO(weights).export(format="openvino", imgsz=512)
 
 

@@ -19,7 +19,7 @@ from boxvet.cores import thread_count
 from boxvet.detector.hardware import torch_uses_bf16
 from boxvet.files import file_digest, write_file
 
-Forward = Callable[[NDArray[np.uint8]], list[NDArray[Any]]]
+type Forward = Callable[[NDArray[np.uint8]], list[NDArray[Any]]]
 
 
 class OpenVinoEngine:
@@ -50,8 +50,11 @@ class OpenVinoEngine:
         from boxvet.detector.network import RawNetwork
 
         network = RawNetwork(weights)
-        example = torch.zeros(1, 3, 128, 128)
-        model = openvino.convert_model(network, example_input=example, input=[1, 3, -1, -1])
+        example = torch.zeros(1, 3, 4 * network.stride, 4 * network.stride)
+        # One conversion serves every canvas, as their sides are all multiples of the stride.
+        sides = {2: network.stride * torch.export.Dim("rows"), 3: network.stride * torch.export.Dim("columns")}
+        program = torch.export.export(network, (example,), dynamic_shapes=[sides])
+        model = openvino.convert_model(program)
         openvino.save_model(model, self._model, compress_to_fp16=False)
         return network.stride
 

@@ -5,10 +5,12 @@ import json
 import multiprocessing
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -38,20 +40,32 @@ def _isolate(scratch: Path) -> None:
     os.chdir(scratch)
 
 
+def _run_job(job: str, send: Callable[..., None], request: dict[str, Any]) -> None:
+    try:
+        importlib.import_module(f"boxvet.{job}").run(send, **request)
+    finally:
+        # torch's handler raises wherever we are when a loader's worker dies, which would cut the job's report short.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+
 def main() -> None:
     messages = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    # A data loader's workers would hold the pipe open, and the parent would wait for them.
-    os.register_at_fork(after_in_child=lambda: os.dup2(sys.stderr.fileno(), messages.fileno()))
     request = json.loads(sys.stdin.buffer.readline())
     scratch = Path(tempfile.mkdtemp(prefix="boxvet-"))
 
     def send(**message: Any) -> None:
         print(json.dumps(message), file=messages, flush=True)
 
+    def hang_up() -> None:
+        """From now on, this process's messages go to the log."""
+        os.dup2(sys.stderr.fileno(), messages.fileno())
+
     def end() -> NoReturn:
         with suppress(OSError):
             sys.stdout.flush()
+        # The job's thread would otherwise report the workers that are killed here as its failure.
+        hang_up()
         for child in multiprocessing.active_children():
             child.kill()
         shutil.rmtree(scratch, ignore_errors=True)
@@ -61,10 +75,14 @@ def main() -> None:
         os.read(sys.stdin.fileno(), 1)
         end()
 
+    # A data loader's workers share the job's memory and notice its death only if they are forked from it.
+    multiprocessing.set_start_method("fork")
+    # They must not hold the pipe open, or the parent would wait for them.
+    os.register_at_fork(after_in_child=hang_up)
     threading.Thread(target=end_with_parent, daemon=True).start()
     _isolate(scratch)
     try:
-        importlib.import_module(f"boxvet.{sys.argv[1]}").run(send, **request)
+        _run_job(sys.argv[1], send, request)
     except BoxvetError as error:
         send(refusal=str(error), out_of_memory=isinstance(error, OutOfMemory))
     except Exception as error:

@@ -8,14 +8,17 @@ from filelock import FileLock
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError
-from boxvet.files import cache_folder
+from boxvet.files import cache_folder, file_digest
 
 VERSION = "1.23.2"
+# Every package of the server at the version that was tested, so that no new release of a library can break it.
+REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 
 
 def server_python() -> Path:
     """The interpreter that has the server, installed on first use."""
-    folder = cache_folder() / f"label-studio-{VERSION}-{sys.implementation.cache_tag}"
+    pins = file_digest(REQUIREMENTS)[:8]
+    folder = cache_folder() / f"label-studio-{VERSION}-{sys.implementation.cache_tag}-{pins}"
     python = folder / "bin" / "python"
     complete = folder / "complete"
     with FileLock(f"{folder}.lock"):
@@ -23,7 +26,9 @@ def server_python() -> Path:
             complete.unlink(missing_ok=True)
             note(f"Downloading Label Studio {VERSION} with pip into {folder}. This happens once.")
             _run([sys.executable, "-m", "venv", "--clear", str(folder)])
-            _run([str(python), "-I", "-m", "pip", "install", "--quiet", f"label-studio=={VERSION}"])
+            # pip must not resolve the list again, as it overrides pins of Label Studio's own: see overrides.txt.
+            options = ["--quiet", "--no-deps", "--no-compile", "--requirement", str(REQUIREMENTS)]
+            _run([str(python), "-I", "-m", "pip", "install", *options])
             complete.touch()
     return python
 

@@ -86,6 +86,8 @@ class ReviewSettings(Section):
     """Two answers agree if their boxes pair up by class with at least this IoU."""
     poll_seconds: float = Field(default=10, ge=0.1, le=86400)
     """The pause between pulls under --watch and --when-audited."""
+    instructions: str = Field(default="", max_length=2000)
+    """Your own rules for annotators, which the editor shows beside each picture."""
 
 
 class PolicySettings(Section):
@@ -95,7 +97,7 @@ class PolicySettings(Section):
     """Stop once at most this share of the pool is shown to be wrong. With 0, people see every image."""
     confidence: float = Field(default=0.95, ge=0.5, lt=1)
     """How sure that must be."""
-    wrong_iou: float = Field(default=0.5, ge=0.35, le=1)
+    wrong_iou: float = Field(default=0.75, ge=0.35, le=1)
     """A box is wrong if the reviewer's has less than this IoU with it."""
     only_needed: bool = False
     """Review only the images that the ratios under [mix] will use."""
@@ -151,7 +153,7 @@ class TrainSettings(Recipe):
     """Each mix is trained from each of these: "scratch", "pretrained" or a checkpoint's path."""
     seeds: tuple[Seed, ...] = Field(default=(0,), min_length=1)
     """Each mix is trained once for each seed."""
-    control: bool = False
+    control: bool = True
     """Also train on repeated real images at each ratio, to tell more data from more steps."""
     jobs: Annotated[int, Field(ge=1, le=256)] | None = Field(default=None, examples=[2])
     """Runs at once on each GPU, or on the CPU. Unset, as many as fit."""

@@ -52,6 +52,10 @@ def _read_task(tree: Tree, name: str, task: dict[str, Any], annotations: Annotat
     if not answers:
         annotations.findings.append(Finding("task with no answer left out", reference))
         return
+    answers = [answer for answer in answers if not is_rejected_by_reviewer(answer)]
+    if not answers:
+        annotations.findings.append(Finding("task whose answers a reviewer rejected left out", reference))
+        return
     answer = max(answers, key=lambda answer: (bool(answer.get("ground_truth")), answer.get("updated_at") or ""))
     if any(is_rejection(item) for item in answer["result"]):
         annotations.findings.append(Finding("rejected image left out", reference))
@@ -99,6 +103,14 @@ def rectangle_corners(value: Mapping[str, Any], aspect: float) -> tuple[float, f
     angle = number(value.get("rotation") or 0)
     left, top, right, bottom = turned(x * aspect, y, (x + width) * aspect, y + height, angle, x * aspect, y)
     return left / aspect, top, right / aspect, bottom
+
+
+def is_rejected_by_reviewer(annotation: Mapping[str, Any]) -> bool:
+    """Whether a reviewer turned this answer down, in an edition of Label Studio that has reviewers.
+
+    The mark goes once the annotator updates the answer, or the reviewer fixes it or deletes the review.
+    """
+    return annotation.get("last_action") == "rejected"
 
 
 def is_rejection(item: Mapping[str, Any]) -> bool:

@@ -15,7 +15,9 @@ import platformdirs
 
 from boxvet.layout import LEDGER_FILE, OWN_FOLDERS, UNFINISHED_LEDGER
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"})
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff"}
+)
 
 
 def cache_folder() -> Path:

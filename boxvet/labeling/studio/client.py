@@ -6,7 +6,7 @@ resends imports that time out, which doubles tasks, and because the ledger keeps
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -32,6 +32,7 @@ _FETCHED_FIELDS = (
     "lead_time,draft_created_at,parent_prediction,parent_annotation,import_id,last_action,bulk_created"
 )
 _FETCH_PAGE = 200
+_FIRST_IMPORT_PAUSE, _LONGEST_IMPORT_PAUSE = 0.1, 3.0
 
 
 class NotFound(BoxvetError):
@@ -40,6 +41,10 @@ class NotFound(BoxvetError):
 
 class Rejected(BoxvetError):
     """The server objects to what the call says."""
+
+
+class ImportFailed(Rejected):
+    """An import that the server ran in the background has ended in an error. Some of its tasks may have landed."""
 
 
 class Studio:
@@ -149,6 +154,39 @@ class Studio:
 
     def _without_token(self, text: str) -> str:
         return text.replace(self._token, "[token]")
+
+    def send_import(self, project: int, on_queued: Callable[[int], None] | None = None, **options: Any) -> Json:
+        """Import tasks or files, and return the server's account of it: counts, `task_ids` and `file_upload_ids`.
+
+        Editions other than Community only queue an import. `on_queued` then gets its id, before the wait for it.
+        """
+        answer: Json = self.call("POST", f"/api/projects/{project}/import", **options)
+        if "import" not in answer:
+            return answer
+        if on_queued:
+            on_queued(answer["import"])
+        return self.await_import(project, answer["import"])
+
+    def await_import(self, project: int, import_id: int) -> Json:
+        """The account of a queued import, once it is complete. If we give up waiting, it may still land."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        pause = _FIRST_IMPORT_PAUSE
+        while time.monotonic() < deadline:
+            account: Json = self.call("GET", f"/api/projects/{project}/imports/{import_id}/")
+            if account["status"] == "completed":
+                return account
+            if account["status"] == "failed":
+                cause = self._without_token(account["error"] or "it gives no reason")[:500]
+                raise ImportFailed(
+                    f"Label Studio at {self.url} failed to import into project {project} ({cause}). "
+                    "Nothing is lost: run this again once that is mended."
+                )
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_IMPORT_PAUSE)
+        raise StudioUnavailable(
+            f"Label Studio at {self.url} has not finished import {import_id} of project {project}. "
+            "Check that its background workers are running, then run this again."
+        )
 
     def _task_page(self, project: int, filters: list[Json], **parameters: Any) -> Json:
         query = {"filters": {"conjunction": "and", "items": filters}, "ordering": ["tasks:id"]}

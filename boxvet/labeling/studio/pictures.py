@@ -117,7 +117,7 @@ class PictureUrls:
             size += batch[-1].stat().st_size
             if index == len(names) or len(batch) == _FILES_PER_UPLOAD or size > _BYTES_PER_UPLOAD:
                 files = {path.name: (path.name, path.read_bytes(), mimetypes.guess_type(path)[0]) for path in batch}
-                path = f"/api/projects/{self._project.id}/import"
-                sent = self._project.studio.call("POST", path, params={"commit_to_project": "false"}, files=files)
+                no_tasks = {"commit_to_project": "false"}
+                sent = self._project.studio.send_import(self._project.id, params=no_tasks, files=files)
                 self._uploaded.update(self._list_uploads({"ids": str(sent["file_upload_ids"])}))
                 batch, size = [], 0

@@ -212,6 +212,10 @@ class Studio:
         """A draft changes no task's time, and a fetched task shows only our own."""
         return self._list(project, [_filter("draft_exists", "equal", "Boolean", True)])
 
+    def list_locked_tasks(self, project: int) -> list[Json]:
+        """The tasks that the queue has handed to someone who has neither submitted nor skipped them."""
+        return self._list(project, [_filter("locks", "empty", "List", False)])
+
     def list_tasks_without_prediction(self, project: int) -> list[Json]:
         return self._list(project, [_filter("total_predictions", "equal", "Number", 0)])
 
@@ -242,10 +246,13 @@ class Studio:
             capped = 0 < len(page["tasks"]) < page["total"]
             start += wanted.index(page["tasks"][-1]["id"]) + 1 if capped else len(wanted)
 
-    def delete_unanswered(self, project: int, ids: Sequence[int], skipped: bool = False) -> set[int]:
-        """Delete those of the tasks that have no answer and no draft at that very moment. Returns their ids.
+    def delete_unanswered(
+        self, project: int, ids: Sequence[int], skipped: bool = False, abandoned: bool = False
+    ) -> set[int]:
+        """Delete those of the tasks that have no answer, no draft and no lock at that very moment. Returns their ids.
 
         Only if they are known to be `skipped` does it go by the server's count of answers, which can be too low.
+        The locks of tasks that are known to be `abandoned` do not count.
         """
         # The server takes an empty selection for all tasks.
         assert ids
@@ -255,6 +262,8 @@ class Studio:
             else _filter("annotators", "empty", "List", True),
             _filter("draft_exists", "equal", "Boolean", False),
         ]
+        if not abandoned:
+            unanswered.append(_filter("locks", "empty", "List", True))
         selection = {
             "filters": {"conjunction": "and", "items": unanswered},
             "selectedItems": {"all": False, "included": list(ids)},

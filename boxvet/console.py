@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
+from boxvet.suggestions import with_pasteable_commands
+
 _SECONDS_BETWEEN_LOG_LINES = 20
 _FEW_ITEMS = 2000
 LIVE_DISPLAY = threading.Lock()
@@ -13,7 +15,7 @@ LIVE_DISPLAY = threading.Lock()
 
 
 def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(with_pasteable_commands(text), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The errors that boxvet raises on purpose."""
 
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -15,7 +16,8 @@ class StudioUnavailable(BoxvetError):
 
 
 def missing_extra(needer: str, extra: str) -> BoxvetError:
-    return BoxvetError(f"{needer} needs an optional extra. Run `{sys.executable} -m pip install 'boxvet[{extra}]'`.")
+    command = shlex.join([sys.executable, "-m", "pip", "install", f"boxvet[{extra}]"])
+    return BoxvetError(f"{needer} needs an optional extra. Run `{command}`.")
 
 
 def refuse_all(headline: str, problems: Sequence[str]) -> BoxvetError:

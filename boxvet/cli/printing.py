@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import boxvet
+from boxvet.suggestions import pasteable, with_pasteable_commands
 
 if TYPE_CHECKING:
     from boxvet.labeling.prelabel import Prelabelled
@@ -90,9 +91,19 @@ def print_teacher(origin: str, val_map: float, val_map50: float) -> None:
 
 
 def print_next(status: Mapping[str, Any]) -> None:
-    click.echo(
-        f"Next: {status['next']}" if status["next"] else "Every pool has results: `boxvet report` gives the verdict."
-    )
+    if status["next"]:
+        print_next_command(status["next"])
+    else:
+        advise("Nothing is left to train: `boxvet report` gives the verdict.")
+
+
+def print_next_command(command: str) -> None:
+    click.echo(f"Next: {pasteable(command)}")
+
+
+def advise(message: str, err: bool = False) -> None:
+    """Print a message that may name commands in backticks."""
+    click.echo(with_pasteable_commands(message), err=err)
 
 
 def print_login(login: Login) -> None:

@@ -27,7 +27,7 @@ _USEFUL_MAP50 = 0.2
 
 @click.command(cls=Command)
 @click.option("--data", type=click.Path(path_type=Path), metavar="DATASET", help="Your dataset. Default: toy scenes.")
-@click.option("--epochs", type=click.IntRange(min=1), help="Epochs for each of the three detectors.")
+@click.option("--epochs", type=click.IntRange(min=1), help="Epochs for each of the four detectors.")
 def demo(data: Path | None, epochs: int | None) -> None:
     """Run the whole loop, small, in a new folder boxvet-demo.
 
@@ -88,7 +88,7 @@ def teacher(start: str | None, weights: Path | None, refit: bool, pools: list[st
             "--imgsz or --init pretrained may save their time.",
             err=True,
         )
-    click.echo("Next: boxvet prelabel IMAGES --pool NAME")
+    printing.print_next(boxvet.status(open_workspace()))
 
 
 def _print_refit(done: Refitted) -> None:

@@ -7,9 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
-
-from boxvet.cores import core_count
+from boxvet.cores import core_count, memory_bytes
 from boxvet.detector import LOADER_WORKERS, Epoch, OutOfMemory, Stop, cause_of
 from boxvet.labeling.training import Training
 from boxvet.pipeline.studies.executor import Interrupted, News
@@ -39,7 +37,7 @@ class LocalExecutor:
         self._sized = set(devices) if jobs else set()
         if "cpu" in devices:
             need = _BYTES_AT_REST + _BYTES_PER_PIXEL * recipe.batch * recipe.imgsz**2
-            fitting = min(core_count(), int(_SHARE_OF_MEMORY * psutil.virtual_memory().total / need))
+            fitting = min(core_count(), int(_SHARE_OF_MEMORY * memory_bytes() / need))
             # By the whole study and not by what is left of it, as the number of threads shows in the last digits.
             self._room["cpu"] = slots = max(1, min(jobs or fitting, study_size))
             self._threads = max(1, core_count() // slots) if slots > 1 else None
@@ -86,7 +84,7 @@ class LocalExecutor:
         if isinstance(news, Epoch):
             if news.gpu_share and device not in self._sized:
                 self._sized.add(device)
-                host = (core_count(), psutil.virtual_memory().total)
+                host = (core_count(), memory_bytes())
                 self._room[device] = runs_that_fit_gpu(news.gpu_share, *host, len(self._room))
             self._proven.add(device)
             return [(name, news)]

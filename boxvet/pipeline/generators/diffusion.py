@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from boxvet.console import note
@@ -31,7 +32,9 @@ class Diffusion:
 class DiffusionSampler:
     def __init__(self, settings: Diffusion, device: str, precision: str) -> None:
         self._settings = settings
-        self._pipeline = _load(settings.model, choose_device(device), precision)
+        self._device = choose_device(device)
+        self._in_fp16 = _tries_fp16(self._device, precision)
+        self._pipeline = _load(settings.model, self._device, self._in_fp16)
         self._accepted = inspect.signature(self._pipeline.__call__).parameters
         given = {
             "prompt": ("--prompt", settings.prompts or None),
@@ -64,6 +67,23 @@ class DiffusionSampler:
 
     def draw(self, indices: Sequence[int], seeds: Sequence[int]) -> list[Image.Image | None]:
         """None where the pipeline's safety checker blanked a picture."""
+        output = self._run(indices, seeds)
+        # Numbers that overflow become NaN, which would be saved as black.
+        if not np.isfinite(output.images).all():
+            if not self._in_fp16:
+                raise BoxvetError(
+                    f"{self._settings.model} gives NaN in place of pictures. Check its files and --guidance."
+                )
+            note(f"{self._settings.model} overflows in fp16, so it goes on in fp32.")
+            self._in_fp16 = False
+            del self._pipeline  # A GPU may not have room for both.
+            self._pipeline = _load(self._settings.model, self._device, self._in_fp16)
+            return self.draw(indices, seeds)
+        pictures = self._pipeline.numpy_to_pil(output.images)
+        blanked = getattr(output, "nsfw_content_detected", None) or [False] * len(indices)
+        return [None if blank else picture for picture, blank in zip(pictures, blanked, strict=True)]
+
+    def _run(self, indices: Sequence[int], seeds: Sequence[int]) -> Any:
         import torch
 
         options = {
@@ -75,14 +95,16 @@ class DiffusionSampler:
         # One generator each, on the CPU, so that a picture's noise depends on neither its batch nor the device.
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
         try:
-            output = self._pipeline(**options, generator=generators, output_type="pil")
+            return self._pipeline(**options, generator=generators, output_type="np")
         except (ValueError, TypeError, RuntimeError) as error:
             raise BoxvetError(f"{self._settings.model} failed: {error} If memory ran out, lower --batch.") from error
-        blanked = getattr(output, "nsfw_content_detected", None) or [False] * len(indices)
-        return [None if blank else picture for picture, blank in zip(output.images, blanked, strict=True)]
 
 
-def _load(model: str, device: str, precision: str) -> Any:
+def _tries_fp16(device: str, precision: str) -> bool:
+    return device.startswith("cuda") and precision == "auto"
+
+
+def _load(model: str, device: str, in_fp16: bool) -> Any:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     try:
         import torch
@@ -91,7 +113,7 @@ def _load(model: str, device: str, precision: str) -> Any:
         raise missing_extra("A diffusion model", "diffusion") from error
     if not Path(model).is_dir():
         note(f"Loading {model} from the Hugging Face hub, which downloads it the first time.")
-    dtype = torch.float16 if device.startswith("cuda") and precision == "auto" else torch.float32
+    dtype = torch.float16 if in_fp16 else torch.float32
     try:
         pipeline = DiffusionPipeline.from_pretrained(model, dtype=dtype, trust_remote_code=False)
     except (OSError, ValueError, RuntimeError, AttributeError, ImportError) as error:

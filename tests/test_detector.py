@@ -32,7 +32,7 @@ images = json.loads(sys.argv[1])
 model = YOLO("teacher.pt")
 found = [model.predict(path, imgsz=128, verbose=False)[0].boxes for path, _, _ in images]
 stock = [[[c, *box, s] for c, box, s in zip(b.cls.tolist(), b.xyxyn.tolist(), b.conf.tolist())] for b in found]
-batches = predict_with(TorchEngine("teacher.pt", "fp32", "cpu"), images, 128, 0.25, [0, 1, 2])
+batches = predict_with(TorchEngine("teacher.pt", "fp32", "cpu"), images, 128, 0.25, [0, 1, 2], 10)
 print("\\n" + json.dumps([stock, [rows for _, rows in sorted(pair for batch in batches for pair in batch)]]))
 """
 NETWORK_SPY = """

@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from boxvet import BoxvetError
-from boxvet.detector.process import run_job
+from boxvet.detector.memory import ran_out_of_memory
+from boxvet.detector.process import OutOfMemory, run_job
 
 # A loader with workers, as a run on a GPU has.
 LOADER = """
@@ -77,3 +78,34 @@ def test_a_deprecated_call_fails_a_job_under_test(job):
 def test_a_deprecated_call_of_ours_fails_a_test():
     with pytest.raises(FutureWarning):
         warnings.warn_explicit("going", FutureWarning, "boxes.py", 1, module="boxvet.boxes")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "bytearray(1 << 60)",
+        "import numpy; numpy.zeros(1 << 56)",
+        "import torch; torch.zeros(1 << 56)",
+        "batches, workers = start_loader(); os.kill(workers[0], signal.SIGKILL); list(batches)",
+    ],
+)
+def test_running_out_of_memory_is_told_from_other_failures(body, job):
+    with pytest.raises(OutOfMemory):
+        list(job(body, LOADER if "start_loader" in body else ""))
+
+
+@pytest.mark.parametrize(
+    ("message", "is_memory"),
+    [
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
+        ("cuDNN error: CUDNN_STATUS_NOT_INITIALIZED", True),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", True),
+        ("GET was unable to find an engine to execute this computation", True),
+        ("DataLoader worker (pid(s) 7) exited unexpectedly", True),
+        ("CUDA error: device-side assert triggered", False),
+    ],
+)
+def test_what_the_gpus_libraries_say_when_memory_runs_out(message, is_memory):
+    wrapped = BoxvetError("The checkpoint is damaged")
+    wrapped.__cause__ = RuntimeError(message)
+    assert ran_out_of_memory(RuntimeError(message)) == ran_out_of_memory(wrapped) == is_memory

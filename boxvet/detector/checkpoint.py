@@ -7,9 +7,8 @@ from typing import Any
 
 from ultralytics.nn.tasks import load_checkpoint
 
+from boxvet.detector.architectures import YOLO_HEADS
 from boxvet.errors import BoxvetError
-
-YOLO_HEADS = ("Detect", "v10Detect")
 
 
 def plain_copy(weights: str) -> str:

@@ -13,8 +13,17 @@ from boxvet.boxes import Boxes
 
 _PADDING_GREY = 114
 _SUPPRESSION_IOU = 0.7
-_MOST_CANDIDATES = 3000
-_MOST_BOXES = 300
+# Ultralytics' own limit, which is ample for most data.
+_USUAL_MOST_BOXES = 300
+_BOXES_PER_OBJECT = 3
+_CANDIDATES_PER_BOX = 10
+# A box that is at least this confident is never dropped for the number of others.
+_CONFIDENT = 0.25
+
+
+def most_boxes_for(most_objects: int) -> int:
+    """How many boxes of an image are kept, for data whose fullest image has this many objects."""
+    return max(_USUAL_MOST_BOXES, _BOXES_PER_OBJECT * most_objects)
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,13 @@ class Letterbox:
         return canvas
 
 
-def decode(logits: Sequence[NDArray[Any]], letterbox: Letterbox, conf: float, class_map: Sequence[int]) -> Boxes:
+def decode(
+    logits: Sequence[NDArray[Any]],
+    letterbox: Letterbox,
+    conf: float,
+    class_map: Sequence[int],
+    most_boxes: int = _USUAL_MOST_BOXES,
+) -> Boxes:
     """One image's boxes, most confident first. Only the cells that pass `conf` are decoded at all."""
     our_class = np.asarray(class_map)
     wanted = np.flatnonzero(our_class >= 0)
@@ -72,13 +87,19 @@ def decode(logits: Sequence[NDArray[Any]], letterbox: Letterbox, conf: float, cl
         return Boxes.from_rows()
 
     table = np.concatenate(found)
-    table = table[np.argsort(-table[:, 5], kind="stable")[:_MOST_CANDIDATES]]
+    table = table[np.argsort(-table[:, 5], kind="stable")]
+    table = table[: _count_to_keep(table[:, 5], _CANDIDATES_PER_BOX * most_boxes)]
     classes, corners, scores = table[:, 0].astype(np.int64), table[:, 1:5], table[:, 5]
     xywh = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
     kept = cv2.dnn.NMSBoxesBatched(xywh.tolist(), scores.tolist(), classes.tolist(), 0.0, _SUPPRESSION_IOU)
     shares = (corners - np.tile(letterbox.offset, 2)) / np.tile([letterbox.width, letterbox.height], 2)
     boxes = Boxes(shares, classes, scores.round(5))[np.asarray(kept, dtype=np.int64)].clipped()
-    return boxes[boxes.has_area()][:_MOST_BOXES]
+    boxes = boxes[boxes.has_area()]
+    return boxes[: _count_to_keep(boxes.scores, most_boxes)]
+
+
+def _count_to_keep(scores: NDArray[Any], limit: int) -> int:
+    return max(limit, int((scores >= _CONFIDENT).sum()))
 
 
 def _distances(box_logits: NDArray[Any]) -> NDArray[Any]:

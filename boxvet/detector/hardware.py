@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from boxvet.errors import BoxvetError
@@ -14,24 +14,59 @@ def choose_device(wanted: str) -> str:
         return "cpu"
     import torch
 
-    # A GPU whose driver is too old is counted, but not available.
-    available = [f"cuda:{index}" for index in range(torch.cuda.device_count() * torch.cuda.is_available())]
-    available += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
-    device = {"auto": available[0], "cuda": "cuda:0"}.get(wanted, wanted)
-    if device not in available:
-        raise BoxvetError(
-            f"The device {wanted} is not available. Set `device` in boxvet.toml to auto or one of: "
-            f"{', '.join(available)}."
-        )
-    return device
+    available = _usable_gpus()
+    if torch.backends.mps.is_available():
+        available.append("mps")
+    available.append("cpu")
+    if wanted == "auto":
+        return available[0]
+    for device in available:
+        # Plain "cuda" is the first GPU that works.
+        if wanted in (device, device.partition(":")[0]):
+            return device
+    cause = ""
+    if wanted.startswith("cuda") and len(_usable_gpus()) < torch.cuda.device_count():
+        cause = f" torch {torch.__version__} supports only GPUs of the kinds {', '.join(torch.cuda.get_arch_list())}."
+        cause += " Install a build of torch for your GPU and its driver."
+    raise BoxvetError(
+        f"The device {wanted} is not available.{cause} Set `device` in boxvet.toml to auto or one of: "
+        f"{', '.join(available)}."
+    )
 
 
 def run(send: Callable[..., None], wanted: str) -> None:
-    import torch
-
     device = choose_device(wanted)
     takes_all = device.startswith("cuda") and ":" not in wanted
-    send(devices=[f"cuda:{index}" for index in range(torch.cuda.device_count())] if takes_all else [device])
+    send(devices=_usable_gpus() if takes_all else [device])
+
+
+def _usable_gpus() -> list[str]:
+    import torch
+
+    # A GPU whose driver is too old is counted, but not available.
+    if not torch.cuda.is_available():
+        return []
+    builds = torch.cuda.get_arch_list()
+    return [
+        f"cuda:{index}"
+        for index in range(torch.cuda.device_count())
+        # AMD's GPUs are named in another way.
+        if torch.version.hip or has_kernels(builds, torch.cuda.get_device_capability(index))
+    ]
+
+
+def has_kernels(builds: Sequence[str], capability: tuple[int, int]) -> bool:
+    """Whether a torch that was built for these, such as "sm_86", runs on a GPU of this compute capability.
+
+    Machine code ("sm") runs on later GPUs of its own generation, and PTX ("compute") on any later one.
+    """
+    for build in builds:
+        kind, _, number = build.partition("_")
+        built_for = divmod(int(number.rstrip("af")), 10)
+        same_generation = built_for[0] == capability[0]
+        if built_for <= capability and (same_generation or kind == "compute"):
+            return True
+    return False
 
 
 def is_surely_cpu(wanted: str) -> bool:

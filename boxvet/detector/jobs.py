@@ -118,13 +118,15 @@ def predict(
     imgsz: int,
     conf: float,
     class_map: Sequence[int],
+    most_objects: int,
     compute: Compute,
     cache: Path,
     log: Path,
 ) -> Generator[tuple[int, Boxes]]:
     """Yield the index and boxes of each (path, width, height), in no fixed order.
 
-    `class_map` gives our class for each of the checkpoint's, or -1 to ignore it.
+    `class_map` gives our class for each of the checkpoint's, or -1 to ignore it. `most_objects`, in any one image of
+    the real data, sets how many unsure boxes are kept.
     """
     if not images:
         return
@@ -134,6 +136,7 @@ def predict(
         "imgsz": imgsz,
         "conf": conf,
         "class_map": class_map,
+        "most_objects": most_objects,
         "cache": cache,
         **asdict(compute),
     }

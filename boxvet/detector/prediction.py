@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from boxvet.detector.decoding import Letterbox, decode
+from boxvet.detector.decoding import Letterbox, decode, most_boxes_for
 from boxvet.detector.engines import Forward, OpenVinoEngine, TorchEngine
 from boxvet.detector.hardware import choose_device
 from boxvet.errors import BoxvetError
@@ -28,6 +28,7 @@ def run(
     imgsz: int,
     conf: float,
     class_map: list[int],
+    most_objects: int,
     cache: str,
     device: str,
     precision: str,
@@ -37,7 +38,7 @@ def run(
         OpenVinoEngine(weights, precision, Path(cache)) if device == "cpu" else TorchEngine(weights, precision, device)
     )
     waiting: IndexedRows = []
-    for batch in predict_with(engine, images, imgsz, conf, class_map):
+    for batch in predict_with(engine, images, imgsz, conf, class_map, most_objects):
         waiting += batch
         if len(waiting) >= _IMAGES_PER_MESSAGE:
             send(boxes=waiting)
@@ -51,6 +52,7 @@ def predict_with(
     imgsz: int,
     conf: float,
     class_map: list[int],
+    most_objects: int,
 ) -> Iterator[IndexedRows]:
     cv2.setNumThreads(0)
     letterboxes = [Letterbox.fit(width, height, imgsz, engine.stride) for _, width, height in images]
@@ -60,10 +62,12 @@ def predict_with(
 
     def predict_batch(forward: Forward, indices: Sequence[int]) -> IndexedRows:
         logits = forward(np.stack([letterboxes[index].place(_read(images[index][0])) for index in indices]))
-        return [
-            (index, decode([level[slot] for level in logits], letterboxes[index], conf, class_map).to_rows())
-            for slot, index in enumerate(indices)
-        ]
+        predicted = []
+        for slot, index in enumerate(indices):
+            own_logits = [level[slot] for level in logits]
+            boxes = decode(own_logits, letterboxes[index], conf, class_map, most_boxes_for(most_objects))
+            predicted.append((index, boxes.to_rows()))
+        return predicted
 
     with ThreadPoolExecutor(engine.threads) as threads:
         for canvas, indices in by_canvas.items():

@@ -1,6 +1,5 @@
 """Ultralytics' trainers, with boxvet's changes. Runs in the child."""
 
-from collections.abc import Callable
 from copy import copy
 from typing import Any, override
 
@@ -9,12 +8,18 @@ from ultralytics.models.rtdetr.train import RTDETRTrainer
 from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.utils.torch_utils import strip_optimizer
 
+from boxvet.detector.precision import lower_precision
 from boxvet.detector.resuming import Resumable
 from boxvet.detector.validation import PatientValidator
 
 
-def trainer_class(is_yolo: bool, on_cpu: bool, resumable: bool) -> Any:
-    base = RtDetrTrainer if not is_yolo else CpuTrainer if on_cpu else Trainer
+def trainer_class(is_yolo: bool, device: str, resumable: bool) -> Any:
+    base: Any = FastTrainer
+    if not is_yolo:
+        base = RtDetrTrainer
+    elif device == "mps":
+        # Channels-last tensors give wrong numbers on Apple's GPUs.
+        base = Trainer
     return type(base.__name__, (Resumable, base), {}) if resumable else base
 
 
@@ -37,8 +42,8 @@ class Trainer(NoFinalPass, DetectionTrainer):
         )
 
 
-class CpuTrainer(Trainer):
-    """The stock recipe, channels-last, with the network (not the loss) in bf16 if asked."""
+class FastTrainer(Trainer):
+    """The stock recipe, channels-last, with a fused optimiser, and with the network (not the loss) in bf16 if asked."""
 
     bf16 = False
 
@@ -54,22 +59,4 @@ class CpuTrainer(Trainer):
     @override
     def _setup_train(self) -> None:
         super()._setup_train()
-        # Set on the class, as checkpoints pickle whatever is set on the model itself.
-        model_class = type(self.model)
-        model_class._predict_once = _fast_forward(model_class._predict_once, lambda: self.bf16)
-
-
-def _fast_forward(forward: Callable[..., Any], use_bf16: Callable[[], bool]) -> Callable[..., Any]:
-    def fast(model: Any, images: torch.Tensor, *arguments: Any) -> Any:
-        images = images.contiguous(memory_format=torch.channels_last)
-        with torch.autocast("cpu", torch.bfloat16, enabled=use_bf16() and model.training):
-            return _as_fp32(forward(model, images, *arguments))
-
-    return fast
-
-
-def _as_fp32(output: Any) -> Any:
-    if isinstance(output, dict):
-        # The loss reads only the shapes of the feature maps.
-        return {name: value if name == "feats" else _as_fp32(value) for name, value in output.items()}
-    return output.float() if isinstance(output, torch.Tensor) else output
+        lower_precision(type(self.model), self.bf16)

@@ -15,7 +15,9 @@ _ALL_THREADS = torch.get_num_threads()
 
 from ultralytics.utils.torch_utils import get_cpu_info  # noqa: E402
 
-from boxvet.detector.checkpoint import YOLO_HEADS, load_detector, plain_copy  # noqa: E402
+from boxvet.cores import core_count  # noqa: E402
+from boxvet.detector.architectures import RTDETR_HEAD, YOLO_HEADS  # noqa: E402
+from boxvet.detector.checkpoint import load_detector, plain_copy  # noqa: E402
 from boxvet.detector.hardware import choose_device, torch_uses_bf16  # noqa: E402
 from boxvet.detector.jobs import LOADER_WORKERS, Epoch  # noqa: E402
 from boxvet.detector.process import OutOfMemory  # noqa: E402
@@ -23,7 +25,6 @@ from boxvet.detector.trainers import trainer_class  # noqa: E402
 from boxvet.detector.validation import RecordingRtDetrValidator, RecordingValidator, check_loaded  # noqa: E402
 from boxvet.errors import BoxvetError  # noqa: E402
 
-_RTDETR_HEAD = "RTDETRDecoder"
 _GPU_BYTES_AT_REST = 10**9
 
 
@@ -40,9 +41,11 @@ def run(
     threads: int | None,
     resumable: bool,
 ) -> None:
-    device, threads, is_yolo = choose_device(device), threads or _ALL_THREADS, "rtdetr" not in start
+    device = choose_device(device)
+    threads = threads or min(_ALL_THREADS, core_count())
+    is_yolo = "rtdetr" not in start
     if Path(start).is_absolute():
-        is_yolo = type(load_detector(start, (*YOLO_HEADS, _RTDETR_HEAD)).model[-1]).__name__ != _RTDETR_HEAD
+        is_yolo = type(load_detector(start, (*YOLO_HEADS, RTDETR_HEAD)).model[-1]).__name__ != RTDETR_HEAD
         start = plain_copy(start)
     # Ultralytics warns that RT-DETR's matching can give NaN in reduced precision.
     bf16 = is_yolo and torch_uses_bf16(device, precision)
@@ -58,12 +61,12 @@ def run(
         "optimizer": "AdamW",
         "warmup_bias_lr": 0.0,
         "cos_lr": True,
-        # Plain True would download a model to test fp16 with.
-        "amp": "bf16" if bf16 and device != "cpu" else False,
+        # precision.py does this in its place.
+        "amp": False,
         # Otherwise a class's spelling decides whether pretrained outputs are reused.
         "cls_remap": False,
     }
-    trainer = trainer_class(is_yolo, device == "cpu", resumable)(overrides=recipe | shared | overrides)
+    trainer = trainer_class(is_yolo, device, resumable)(overrides=recipe | shared | overrides)
     trainer.bf16 = bf16
 
     def check_run(_: Any) -> None:

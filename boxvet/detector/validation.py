@@ -8,6 +8,7 @@ from ultralytics.models.rtdetr.val import RTDETRValidator
 from ultralytics.models.yolo.detect import DetectionValidator
 from ultralytics.utils.nms import non_max_suppression
 
+from boxvet.detector.decoding import most_boxes_for
 from boxvet.errors import BoxvetError
 
 
@@ -24,6 +25,12 @@ def check_loaded(dataset: Any, split: str, expected: list[int]) -> None:
 
 class PatientValidator(DetectionValidator):
     """Stock suppression gives up on a busy machine and leaves the remaining images with no boxes."""
+
+    @override
+    def init_metrics(self, model: Any) -> None:
+        most_objects = max(len(label["cls"]) for label in self.dataloader.dataset.labels)
+        self.args.max_det = most_boxes_for(most_objects)
+        super().init_metrics(model)
 
     @override
     def postprocess(self, preds: Any) -> list[dict[str, Any]]:

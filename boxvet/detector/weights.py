@@ -6,6 +6,7 @@ from pathlib import Path
 import httpx
 
 from boxvet.console import note
+from boxvet.detector.architectures import check_is_detector, description_name, weights_name
 from boxvet.errors import BoxvetError
 from boxvet.files import cache_folder, write_file
 
@@ -14,8 +15,9 @@ _RELEASE_URL = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
 
 def starting_point(init: str, model: str, base: Path) -> str | Path:
     """An architecture's name for "scratch"; else a checkpoint, with a relative `init` taken from `base`."""
+    check_is_detector(model)
     if init == "scratch":
-        return f"{model}.yaml"
+        return description_name(model)
     if init == "pretrained":
         return _pretrained(model)
     checkpoint = base / Path(init).expanduser()
@@ -25,8 +27,7 @@ def starting_point(init: str, model: str, base: Path) -> str | Path:
 
 
 def pretrained_file(model: str) -> Path:
-    # The older families' weights for this version of the library have a "u" in their names.
-    return cache_folder() / "weights" / f"{model}{'u' * model.startswith(('yolov3', 'yolov5'))}.pt"
+    return cache_folder() / "weights" / weights_name(model)
 
 
 def _pretrained(model: str) -> Path:

@@ -15,10 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from boxvet.detector.process import OutOfMemory
+from boxvet.detector.memory import ran_out_of_memory
 from boxvet.errors import BoxvetError
-
-_SIGNS_OF_NO_MEMORY = ("out of memory", "shared memory", "killed by signal")
 
 
 def _isolate(scratch: Path) -> None:
@@ -84,13 +82,12 @@ def main() -> None:
     try:
         _run_job(sys.argv[1], send, request)
     except BoxvetError as error:
-        send(refusal=str(error), out_of_memory=isinstance(error, OutOfMemory))
+        send(refusal=str(error), out_of_memory=ran_out_of_memory(error))
     except Exception as error:
         # The log may be on the disk that has just filled up.
         with suppress(OSError):
             traceback.print_exc()
-        starved = any(sign in str(error).lower() for sign in _SIGNS_OF_NO_MEMORY)
-        send(failure=f"{type(error).__name__}: {error}", out_of_memory=starved)
+        send(failure=f"{type(error).__name__}: {error}", out_of_memory=ran_out_of_memory(error))
     except KeyboardInterrupt:
         send(refusal="Interrupted.")
     end()

@@ -1,7 +1,9 @@
 """Embeds what the cache lacks. Runs in the child."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import batched
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from boxvet.cores import core_count
 from boxvet.detector.hardware import choose_device, torch_uses_bf16
 from boxvet.encoders.cache import open_cache
 from boxvet.encoders.embeddings import View
@@ -44,10 +47,13 @@ def run(
             if bf16 and isinstance(layer, torch.nn.Linear):
                 layer.bfloat16()
 
+        # Threads take turns on a GPU, since two calls at once crash Apple's.
+        turn = nullcontext() if device == "cpu" else threading.Lock()
+
         def embed(batch: Sequence[View]) -> list[tuple[str, Any]]:
-            images = torch.stack([network.prepare(_picture(view)) for view in batch]).to(device)
-            with torch.inference_mode(), torch.autocast(torch.device(device).type, torch.bfloat16, enabled=bf16):
-                features = network(images).float().cpu().numpy()
+            images = torch.stack([network.prepare(_picture(view)) for view in batch])
+            with turn, torch.inference_mode(), torch.autocast(torch.device(device).type, torch.bfloat16, enabled=bf16):
+                features = network(images.to(device)).float().cpu().numpy()
             if not np.isfinite(features).all():
                 raise BoxvetError(
                     f"{weights} gives NaN or infinite features. Check the file, or set precision to fp32."
@@ -55,7 +61,8 @@ def run(
             return [(view.key, row) for view, row in zip(batch, features, strict=True)]
 
         # A batch for each core is quicker than all cores on one batch, and decodes while others compute.
-        workers, size = (torch.get_num_threads(), _CPU_BATCH) if device == "cpu" else (4, _GPU_BATCH)
+        cores = min(torch.get_num_threads(), core_count())
+        workers, size = (cores, _CPU_BATCH) if device == "cpu" else (4, _GPU_BATCH)
         with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as threads:
             batches_per_commit = workers * _BATCHES_PER_COMMIT
             embedded = threads.map(embed, batched(missing, size), buffersize=batches_per_commit)

@@ -10,6 +10,7 @@ from pathlib import Path
 from boxvet import detector
 from boxvet.boxes import Boxes
 from boxvet.console import note, progress
+from boxvet.detector.architectures import RTDETR_HEAD, head_of
 from boxvet.errors import BoxvetError
 from boxvet.files import file_digest, write_file
 from boxvet.labeling.classes import DROPPED, match_classes
@@ -46,6 +47,10 @@ def train_teacher(
 ) -> Teacher:
     """Train a teacher on the real training split. It proposes the boxes of all images taken in from now on."""
     settings = workspace.config.teacher.overridden(init=init, epochs=epochs, imgsz=imgsz, batch=batch)
+    if head_of(settings.model) == RTDETR_HEAD:
+        raise BoxvetError(
+            f"The teacher must be a YOLO. Change model = {settings.model!r} under [teacher] in boxvet.toml."
+        )
     start = resolve_init(workspace, settings.init, settings.model, from_settings=init is None)
     with workspace.lock("teacher"):
         origin = f"trained from {Path(settings.init).name}"
@@ -157,10 +162,16 @@ def propose(
         imgsz=imgsz,
         conf=conf,
         class_map=teacher.class_map,
+        most_objects=_most_objects(workspace),
         compute=compute(workspace),
         cache=workspace.root / "teachers" / "converted",
         log=_log(workspace),
     )
+
+
+def _most_objects(workspace: Workspace) -> int:
+    labels = workspace.real_labels("train") + workspace.real_labels("val")
+    return max(rows.count("\n") for rows in labels)
 
 
 def _log(workspace: Workspace) -> Path:

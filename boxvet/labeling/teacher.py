@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import shlex
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -90,7 +91,7 @@ def adopt_teacher(workspace: Workspace, weights: Path | str, *, imgsz: int | Non
         if len(unknown) == len(workspace.classes):
             raise BoxvetError(
                 f"{weights.name} knows none of this workspace's classes ({', '.join(unknown)}); its own are: "
-                f"{', '.join(names)}. Fine-tune it with `boxvet teacher --init {weights}`."
+                f"{', '.join(names)}. Fine-tune it with `boxvet teacher --init {shlex.quote(str(weights))}`."
             )
         note(f"{weights.name} does not know {', '.join(unknown)}: annotators must draw every such box.")
     with workspace.lock("teacher"):

@@ -170,6 +170,8 @@ class DesignSettings(Section):
     """For savings: the most totals for each share."""
     size_step: float = Field(default=1.5, ge=1.05, le=10)
     """For savings: the factor between two totals."""
+    upstream_real_images: dict[str, Annotated[int, Field(ge=0)]] = Field(default={})
+    """For savings: how many real training images each pool's generator or adopted teacher learnt from: {gan = 500}."""
 
 
 class Config(Section):

@@ -114,6 +114,20 @@ def answer(studio, task, keep=slice(None), extra=(), **fields):
     return studio.call("POST", f"/api/tasks/{task['id']}/annotations/", json=annotation)
 
 
+def ticked(choice, group="verdict"):
+    """A choice about the whole picture, as the editor sends it."""
+    return {"from_name": group, "to_name": "image", "type": "choices", "value": {"choices": [choice]}}
+
+
+def open_next(annotator, workspace, pool="gen"):
+    """The task that the queue hands to this person, and so locks."""
+    return annotator.call("GET", f"/api/projects/{last_project(workspace, pool)[1]}/next/")
+
+
+def start_draft(annotator, task):
+    return annotator.call("POST", f"/api/tasks/{task['id']}/drafts", json={"result": task["predictions"][0]["result"]})
+
+
 def cli(*arguments, status=0):
     result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
     assert result.exit_code == status, result.output

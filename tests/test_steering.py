@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from helpers import answer, cli, manifest, pool_labels, scene_folder, server_tasks, states
+from helpers import answer, cli, manifest, open_next, pool_labels, scene_folder, server_tasks, start_draft, states
 from known_pools import false_alarms, known_pool, mostly_right
 
 import boxvet
@@ -19,14 +19,6 @@ def annotators(studio):
 
 def project(workspace):
     return last_project(workspace, "gen")[1]
-
-
-def open_next(annotator, workspace):
-    return annotator.call("GET", f"/api/projects/{project(workspace)}/next/")
-
-
-def start_draft(annotator, task):
-    annotator.call("POST", f"/api/tasks/{task['id']}/drafts", json={"result": task["predictions"][0]["result"]})
 
 
 def test_a_certified_audit_by_two_annotators(workspace, studio, annotators, tmp_path):

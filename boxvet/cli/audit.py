@@ -67,11 +67,15 @@ def pull_reviewed(pools: list[str] | None, export: Path | None, watch: bool, ful
     if watch:
         boxvet.watch(workspace, pools=pools or (), on_pull=_print_news)
     else:
-        print_pulled(boxvet.pull_reviewed(workspace, pools=pools or (), export=export, full=full))
+        pulled = boxvet.pull_reviewed(workspace, pools=pools or (), export=export, full=full)
+        print_pulled(pulled)
+        for pool, count in pulled.in_hand.items():
+            click.echo(f"People still have {count} tasks of {pool} open. Pull again to count their answers.", err=True)
 
 
 def _print_news(pulled: Pulled) -> None:
-    if pulled.answers or pulled.withdrawn or not pulled.unfinished:
+    is_last = not pulled.unfinished and not pulled.in_hand
+    if pulled.answers or pulled.withdrawn or is_last:
         print_pulled(pulled)
 
 
@@ -118,7 +122,7 @@ def restore(pool: str) -> None:
     Example: boxvet restore --pool dit
     """
     click.echo(f"{boxvet.restore(open_workspace(), pool=pool)} deleted answers of {pool} count again.")
-    click.echo("Next: boxvet pull-reviewed")
+    printing.print_next_command("boxvet pull-reviewed")
 
 
 @click.command(cls=Command)

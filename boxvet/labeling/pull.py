@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 
 from boxvet.labeling.certificate import Bound, current_bound
+from boxvet.labeling.in_hand import count_in_hand, look_for_tasks_in_hand, offer_abandoned_tasks
 from boxvet.labeling.pools import images_left, state_counts, write_pool
 from boxvet.labeling.reviews import UNSENT_EDIT, Changes
 from boxvet.labeling.steering import steer, steer_pools
 from boxvet.labeling.studio.client import Studio
-from boxvet.labeling.studio.projects import check_not_elsewhere, connect_for, find_project, last_project
+from boxvet.labeling.studio.projects import Project, check_not_elsewhere, connect_for, find_project, last_project
 from boxvet.labeling.sync import refresh
 from boxvet.labeling.upkeep import FEWEST_REVISED, MOST_REVISED, keep_up
 from boxvet.workspace import Workspace
@@ -20,6 +21,8 @@ class Pulled(Changes):
     states: dict[str, dict[str, int]] = field(default_factory=dict)
     """Each pool's count of images by state, after the pull."""
     unfinished: list[str] = field(default_factory=list)
+    in_hand: dict[str, int] = field(default_factory=dict)
+    """For pools whose audit has ended, how many tasks people are still working on. Their answers will count."""
     without_project: list[str] = field(default_factory=list)
     """Pools that await answers but have no project on this server."""
     bounds: dict[str, Bound] = field(default_factory=dict)
@@ -43,6 +46,8 @@ def sum_up(workspace: Workspace, pools: list[str], pulled: Pulled) -> None:
     pulled.states = {pool: dict(state_counts(workspace, pool)) for pool in pools}
     pulled.bounds = {pool: bound for pool in pools if (bound := current_bound(workspace, pool))}
     pulled.unfinished = [pool for pool in pools if images_left(workspace, pool)]
+    in_hand = {pool: count_in_hand(workspace, pool) for pool in pools if pool not in pulled.unfinished}
+    pulled.in_hand = {pool: count for pool, count in in_hand.items() if count}
 
 
 def _pull_pool(workspace: Workspace, studio: Studio, pool: str, pulled: Pulled, everything: bool) -> bool:
@@ -52,20 +57,41 @@ def _pull_pool(workspace: Workspace, studio: Studio, pool: str, pulled: Pulled, 
             if project is None:
                 check_not_elsewhere(workspace, studio, pool)
                 return False
-            was_open, answers_before = bool(images_left(workspace, pool)), pulled.answers
-            refresh(project, pulled, everything)
-            steer(workspace, pool)
-            if was_open and not everything and not images_left(workspace, pool):
-                # Training starts on this, so it does not rest on the server's clock alone.
-                refresh(project, pulled, everything=True)
-                steer(workspace, pool)
-            if unsent := sum(task["total_annotations"] > 0 for task in studio.list_tasks_with_drafts(project.id)):
-                pulled.warnings[UNSENT_EDIT] += unsent
-            # Far enough to last until the next pull, if that comes as soon as this one did, and to reach a certificate.
-            bound = current_bound(workspace, pool)
-            to_certificate = bound.reviews_left if bound and not bound.too_weak else 0
-            ahead = min(max(2 * (pulled.answers - answers_before), 2 * to_certificate, FEWEST_REVISED), MOST_REVISED)
-            pulled.queued += keep_up(project, None if everything else ahead)
+            _exchange(project, pulled, everything)
             return True
         finally:
             write_pool(workspace, pool)
+
+
+def _exchange(project: Project, pulled: Pulled, everything: bool) -> None:
+    """Read the answers, apply the policy, and make the server match."""
+    workspace, pool = project.workspace, project.pool
+    was_open, answers_before = bool(images_left(workspace, pool)), pulled.answers
+    refresh(project, pulled, everything)
+    steer(workspace, pool)
+    if was_open and not everything and not images_left(workspace, pool):
+        # Training starts on this, so it does not rest on the server's clock alone.
+        refresh(project, pulled, everything=True)
+        steer(workspace, pool)
+    while True:
+        ahead = None if everything else _tasks_to_revise(project, pulled.answers - answers_before)
+        pulled.queued += keep_up(project, ahead)
+        unsent_edits = look_for_tasks_in_hand(project)
+        if images_left(workspace, pool):
+            offer_abandoned_tasks(project)
+            break
+        # Whoever submitted since the answers were read has no task in hand, and nothing would wait for that answer.
+        news_before = pulled.answers + pulled.withdrawn
+        refresh(project, pulled)
+        if pulled.answers + pulled.withdrawn == news_before:
+            break
+        steer(workspace, pool)
+    if unsent_edits:
+        pulled.warnings[UNSENT_EDIT] += unsent_edits
+
+
+def _tasks_to_revise(project: Project, new_answers: int) -> int:
+    """Enough to last until the next pull, if that comes as soon as this one did, and to reach a certificate."""
+    bound = current_bound(project.workspace, project.pool)
+    to_certificate = bound.reviews_left if bound and not bound.too_weak else 0
+    return min(max(2 * new_answers, 2 * to_certificate, FEWEST_REVISED), MOST_REVISED)

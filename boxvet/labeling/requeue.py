@@ -32,7 +32,7 @@ def request_second_review(
         members = workspace.db.execute(
             """SELECT members.image, members.image || suffix AS file, source, state, annotator, regions
             FROM members JOIN images ON images.id = members.image
-            LEFT JOIN review_events ON review_events.id = members.answer WHERE members.pool = ?""",
+            LEFT JOIN review_events ON review_events.id = members.answer WHERE members.pool = ? AND left_out = ''""",
             [pool],
         ).fetchall()
         named = set(sources)

@@ -82,6 +82,7 @@ def settle(workspace: Workspace, pool: str, image: str) -> None:
     event = outcome.answer.event if outcome.answer and outcome.state in DECIDED else None
     labels = format_labels(Boxes.tidy((regions or {}).values())[0]) if event and outcome.state != "rejected" else None
     workspace.db.execute(
-        "UPDATE members SET state = ?, reason = ?, labels = ?, answer = ? WHERE pool = ? AND image = ?",
+        """UPDATE members SET state = ?, reason = ?, labels = ?, answer = ?
+        WHERE pool = ? AND image = ? AND left_out = ''""",
         [outcome.state, reason, labels, event, pool, image],
     )

@@ -36,7 +36,7 @@ def keep_up(project: Project, ahead: int | None, pictures: PictureUrls | None = 
 
 
 def remove_wasteful_tasks(project: Project) -> None:
-    """Never one with an answer or a draft. If its image still needs a task, the next push sends a good one."""
+    """Never one that someone has open, begun or answered. If its image needs a task, the next push sends a good one."""
     # Needless: about an image that is removed, decided, certified or spare; overtaken by a later round; or doubled
     # by an import that landed late.
     unanswered = project.workspace.db.execute(
@@ -62,7 +62,7 @@ def remove_wasteful_tasks(project: Project) -> None:
 
 
 def _delete_tasks(project: Project, task_ids: list[int], skipped: bool = False) -> int:
-    """Returns how many had no answer and no draft, and so are gone."""
+    """Returns how many nobody had open, begun or answered, and so are gone."""
     count = 0
     with progress(f"Withdrawing tasks of {project.pool}", len(task_ids)) as advance:
         for batch in batched(sorted(task_ids), _TASKS_PER_DELETION):
@@ -75,7 +75,7 @@ def _delete_tasks(project: Project, task_ids: list[int], skipped: bool = False) 
 def _open_tasks(project: Project) -> list[sqlite3.Row]:
     """In the order that the ledger wants, with what the server was last told."""
     return project.workspace.db.execute(
-        f"""SELECT task_id, tasks.place AS sent_place, tasks.version AS sent_version, overlap,
+        f"""SELECT task_id, tasks.place AS sent_place, tasks.version AS sent_version, overlap, held_at,
             requests.place, requests.version, requests.image, requests.round
         FROM tasks JOIN requests ON (requests.pool, requests.image, requests.round) = (:pool, tasks.image, tasks.round)
         JOIN members ON members.pool = :pool AND members.image = tasks.image
@@ -107,7 +107,9 @@ def _revise_tasks(project: Project, ahead: int | None) -> None:
     intruders = [task for task in queue[len(head) :] if (task["sent_place"] or 0) < head[-1]["place"]]
 
     def wanted_overlap(task: sqlite3.Row) -> int:
-        return 1 + (task["round"] == 0 and is_among(task["image"], share, "double review"))
+        is_double = task["round"] == 0 and is_among(task["image"], share, "double review")
+        is_offered_to_others = task["held_at"] is not None and task["overlap"] == 2
+        return 2 if is_double or is_offered_to_others else 1
 
     # A second opinion is asked for wherever the task stands, as annotators may get there before the next pull.
     stale = {task["task_id"]: task for task in queue if task["overlap"] != wanted_overlap(task)} | {

@@ -51,20 +51,19 @@ def watch(
     on_pull: Callable[[Pulled], None] = lambda _: None,
     stop: threading.Event | None = None,
 ) -> None:
-    """Pull again and again, through outages, until the audit is finished or, if given, `stop` is set."""
+    """Pull again and again, through outages, until the audit is finished or, if given, `stop` is set.
+
+    People who have a task open when the audit ends are waited for, unless they show no sign of work for five minutes.
+    """
     last_notice = ""
     waiter = stop or threading.Event()
     while True:
         try:
             pulled = pull_reviewed(workspace, pools=pools)
             on_pull(pulled)
-            if stop is None and not pulled.unfinished:
+            if stop is None and not pulled.unfinished and not pulled.in_hand:
                 return
-            notice = "\n".join(
-                f"Waiting for {pool}: {describe_left(images_left(workspace, pool))}."
-                + (f" It has no project; run `boxvet prelabel --pool {pool}`." * (pool in pulled.without_project))
-                for pool in pulled.unfinished
-            )
+            notice = _describe_wait(workspace, pulled)
         except (StudioUnavailable, NotFound) as error:
             notice = f"{error} Still watching."
         if notice and notice != last_notice:
@@ -72,6 +71,18 @@ def watch(
         last_notice = notice
         if waiter.wait(workspace.config.review.poll_seconds):
             return
+
+
+def _describe_wait(workspace: Workspace, pulled: Pulled) -> str:
+    lines = []
+    for pool in pulled.unfinished:
+        line = f"Waiting for {pool}: {describe_left(images_left(workspace, pool))}."
+        if pool in pulled.without_project:
+            line += f" It has no project; run `boxvet prelabel --pool {pool}`."
+        lines.append(line)
+    for pool, count in pulled.in_hand.items():
+        lines.append(f"The audit of {pool} has ended. Waiting for the {count} tasks that people still have open.")
+    return "\n".join(lines)
 
 
 def requeue(

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from boxvet.errors import BoxvetError, refuse_all
+from boxvet.workspace.old_defaults import with_new_defaults
 
 type ImageSize = Annotated[int, Field(ge=64, le=4096, multiple_of=32)]
 type Seed = Annotated[int, Field(ge=0, lt=2**31)]
@@ -98,7 +99,7 @@ class PolicySettings(Section):
     confidence: float = Field(default=0.95, ge=0.5, lt=1)
     """How sure that must be."""
     wrong_iou: float = Field(default=0.75, ge=0.35, le=1)
-    """A box is wrong if the reviewer's has less than this IoU with it."""
+    """A box is wrong below this IoU with the reviewer's. Small objects may slip by 2 px."""
     only_needed: bool = False
     """Review only the images that the ratios under [mix] will use."""
     checks: float = Field(default=0.0, ge=0, le=0.5)
@@ -154,7 +155,7 @@ class TrainSettings(Recipe):
     seeds: tuple[Seed, ...] = Field(default=(0,), min_length=1)
     """Each mix is trained once for each seed."""
     control: bool = True
-    """Also train on repeated real images at each ratio, to tell more data from more steps."""
+    """Also train on repeated real images at each ratio. Help is claimed only against them."""
     jobs: Annotated[int, Field(ge=1, le=256)] | None = Field(default=None, examples=[2])
     """Runs at once on each GPU, or on the CPU. Unset, as many as fit."""
 
@@ -192,7 +193,7 @@ class Config(Section):
 
 def read_config(path: Path) -> Config:
     try:
-        return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return Config.model_validate(tomllib.loads(with_new_defaults(path)))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise BoxvetError(f"{path} is not valid UTF-8 TOML: {error}") from error
     except ValidationError as error:

@@ -137,7 +137,8 @@ def study(table, workspace, folder, weights):
     fill_embeddings(workspace)
     table.time("`score`, embeddings cached", root, "score")
     shutil.rmtree(root / "embeddings")
-    table.time("`train`, 2 runs of an epoch", root, "train", "--ratios", "0.25", "--init", weights, "--epochs", 1, "--no-control")
+    two_runs = ["--ratios", "0.25", "--no-control", "--init", weights, "--epochs", 1]
+    table.time("`train`, 2 runs of an epoch", root, "train", *two_runs)
     table.time("`report`", root, "report")
     table.time("`status`", root, "status")
     table.time("`doctor`", root, "doctor")

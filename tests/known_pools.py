@@ -1,7 +1,7 @@
 """Pools whose teacher's boxes and true boxes a test states itself."""
 
 import numpy as np
-from helpers import noise_folder
+from helpers import noise
 
 from boxvet.boxes import Boxes
 from boxvet.labeling import simulated
@@ -29,9 +29,10 @@ def false_alarms(index, random):
     return [[*OBJECT, random.uniform(0.9, 0.99)], [*ELSEWHERE, random.uniform(0.35, 0.5)]], [OBJECT]
 
 
-def known_pool(workspace, folder, count, scene=mostly_right, first=0, **policy):
+def known_pool(workspace, folder, count, scene=mostly_right, first=0, size=(32, 24), **policy):
     """Take `count` images into the pool "gen", and return their true boxes by source."""
-    noise_folder(folder / f"part-{first}" / str(first), count, first_seed=1000 + first)
+    for index in range(count):
+        noise(folder / f"part-{first}" / str(first) / f"{index:04}.png", 1000 + first + index, size)
     take_in(workspace, folder / f"part-{first}", "gen")
     workspace.db.execute("UPDATE workspace SET id = ?", [f"seeded {folder.name}"])
     set_policy(workspace, "gen", policy)

@@ -12,13 +12,18 @@ from hypothesis import strategies as st
 from boxvet.boxes import Boxes
 from boxvet.labeling.policy import risk
 from boxvet.labeling.policy.bound import Sample, level, settled_length
-from boxvet.labeling.policy.edits import Work, is_wrong, right_boxes, work
-from boxvet.labeling.policy.faults import plant
+from boxvet.labeling.policy.edits import Work, is_wrong, seconds_saved_by_showing, work
+from boxvet.labeling.policy.faults import Fault, plant
 from boxvet.labeling.policy.order import forecast, interleave
 from boxvet.labeling.policy.reasons import why
+from boxvet.labeling.policy.right_box import Tolerance
 from boxvet.labeling.policy.thresholds import Cut, Example, choose_cut, correction_seconds
+from boxvet.labeling.regions import as_boxes, as_regions
+from boxvet.labeling.simulated import correct
 
 LEFT, RIGHT = [0.05, 0.05, 0.25, 0.25], [0.7, 0.7, 0.9, 0.9]
+SIZE = (1000, 500)
+TIGHT = Tolerance(0.75, SIZE)
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 
 
@@ -33,39 +38,89 @@ def random_boxes(random, count):
 
 
 @pytest.mark.parametrize(
-    ("truth", "expected"),
+    ("truth", "expected", "seconds"),
     [
-        (boxes([0, *LEFT]), Work(1, 0, 0)),
-        (boxes([0, 0.05, 0.05, 0.25, 0.15]), Work(1, 0, 0)),
-        (boxes([0, 0.05, 0.05, 0.25, 0.149]), Work(1, 1, 1)),
-        (boxes([1, *LEFT]), Work(1, 1, 1)),
-        (boxes([0, *LEFT], [0, *RIGHT]), Work(1, 0, 1)),
-        (boxes(), Work(1, 1, 0)),
+        (boxes([0, *LEFT]), Work(1), 2.5),
+        (boxes([0, 0.05, 0.05, 0.25, 0.2]), Work(1), 2.5),
+        (boxes([0, 0.05, 0.05, 0.25, 0.199]), Work(1, adjusted=1, edits=1), 6.5),
+        (boxes([0, 0.05, 0.05, 0.25, 0.109]), Work(1, deleted=1, drawn=1, edits=2), 11.5),
+        (boxes([1, *LEFT]), Work(1, relabelled=1, edits=1), 4.5),
+        (boxes([1, 0.05, 0.05, 0.25, 0.15]), Work(1, adjusted=1, relabelled=1, edits=1), 8.5),
+        (boxes([0, *LEFT], [0, *RIGHT]), Work(1, drawn=1, edits=1), 9.5),
+        (boxes(), Work(1, deleted=1, edits=1), 4.5),
     ],
-    ids=["kept", "moved to IoU 0.5", "moved further", "relabelled", "added", "deleted"],
+    ids=["kept", "IoU 0.75", "tightened", "IoU under 0.3", "relabelled", "both", "added", "deleted"],
 )
-def test_what_counts_as_wrong(truth, expected):
-    assert work(boxes([0, *LEFT]), truth, 0.5) == expected
-    assert is_wrong(boxes([0, *LEFT]), truth, 0.5) == (expected.edits > 0)
+def test_what_counts_as_wrong_and_what_it_costs(truth, expected, seconds):
+    done = work(boxes([0, *LEFT]), truth, TIGHT)
+    assert (done, done.seconds) == (expected, seconds)
+    assert is_wrong(boxes([0, *LEFT]), truth, TIGHT) == (expected.edits > 0)
 
 
-def test_a_rejected_image_is_wrong_and_the_cost_model():
-    assert is_wrong(boxes([0, *LEFT]), None, 0.5)
-    assert Work(shown=3, deleted=1, drawn=2).seconds == 2 + 1.5 + 2 + 14
+def test_a_rejected_image_is_wrong():
+    assert is_wrong(boxes([0, *LEFT]), None, TIGHT)
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "slips", "is_right"),
+    [
+        (12, 12, [-2, -2, 2, 2], True),
+        (12, 12, [2, 2, -2, -2], True),
+        (12, 12, [2, 2, 2, 2], True),
+        (12, 12, [-2.5, -2, 2, 2], False),
+        (6, 100, [2, 0, 2, 0], True),
+        (6, 200, [2, 0, 2, 0], False),
+        (2, 2, [2, 2, 2, 2], False),
+    ],
+)
+def test_a_small_object_may_slip_by_two_pixels_a_side(width, height, slips, is_right):
+    corners = np.array([101, 57, 101 + width, 57 + height])
+    proposal, truth = (Boxes.tidy([[0, *box]], *SIZE)[0] for box in (corners + slips, corners))
+    assert is_wrong(proposal, truth, TIGHT) != is_right
+    assert is_wrong(proposal, truth, Tolerance(0.75, (4000, 2000)))
+
+
+def test_two_boxes_on_one_object_are_not_both_right():
+    assert work(boxes([0, *LEFT], [0, *LEFT]), boxes([0, *LEFT], [0, *RIGHT]), TIGHT) == Work(2, 1, 1, edits=2)
 
 
 @given(seeds)
 def test_hiding_weak_boxes_changes_nothing_for_the_others(random):
     proposal, truth = random_boxes(random, 12), random_boxes(random, 8)
     confident = proposal.scores > 0.5
-    assert (right_boxes(proposal, truth, 0.3)[confident] == right_boxes(proposal[confident], truth, 0.3)).all()
-    assert work(truth, truth, 1).edits == 0
+    saved = seconds_saved_by_showing(proposal, truth, TIGHT)
+    assert (saved[confident] == seconds_saved_by_showing(proposal[confident], truth, TIGHT)).all()
+    assert work(truth, truth, Tolerance(1, SIZE)).edits == 0
+
+
+@given(seeds)
+def test_what_one_box_saves_is_the_difference_in_work(random):
+    proposal, truth = random_boxes(random, 1), random_boxes(random, 8)
+    without, shown = (work(own, truth, TIGHT).seconds for own in (boxes(), proposal))
+    assert seconds_saved_by_showing(proposal, truth, TIGHT).tolist() == [without - shown]
+
+
+@given(seeds)
+def test_the_simulated_annotator_leaves_nothing_wrong_and_touches_no_right_box(random):
+    truth = random_boxes(random, 6)
+    proposal = Boxes(truth.xyxy + random.normal(0, 0.015, (6, 4)), random.integers(0, 2, 6), truth.scores)[1:]
+    shown = as_regions(proposal)
+    answer = correct(shown, truth, TIGHT)
+    assert not is_wrong(as_boxes(answer), truth, TIGHT)
+    changed = sum(shown.get(region) != answer.get(region) for region in shown.keys() | answer.keys())
+    assert changed == work(proposal, truth, TIGHT).edits
+
+
+def test_a_loose_box_is_worth_showing_as_adjusting_is_quicker_than_drawing():
+    loose, tight = boxes([0, *LEFT, 0.3]), boxes([0, 0.05, 0.05, 0.25, 0.15])
+    assert len(choose_cut([Example(loose, tight, SIZE)] * 40, 1, 0.75).apply(loose)) == 1
 
 
 def one_box_examples(class_id, right_above, random, count):
     scores = random.uniform(0.05, 1, count)
     return [
-        Example(boxes([class_id, *LEFT, s]), boxes([class_id, *LEFT]) if s > right_above else boxes()) for s in scores
+        Example(boxes([class_id, *LEFT, s]), boxes([class_id, *LEFT]) if s > right_above else boxes(), SIZE)
+        for s in scores
     ]
 
 
@@ -81,7 +136,7 @@ def test_each_class_gets_its_own_threshold_where_the_data_allow():
 
 def test_an_images_only_box_is_judged_apart_from_those_beside_a_better_one():
     alone, beside = boxes([0, *LEFT, 0.2]), boxes([0, *LEFT, 0.9], [0, *RIGHT, 0.4])
-    cut = choose_cut([Example(alone, alone), Example(beside, beside[:1])] * 20, 1, 0.5)
+    cut = choose_cut([Example(alone, alone, SIZE), Example(beside, beside[:1], SIZE)] * 20, 1, 0.5)
     assert (len(cut.apply(alone)), len(cut.apply(beside))) == (1, 1)
 
 
@@ -92,8 +147,8 @@ def test_with_no_evidence_the_threshold_is_where_a_calibrated_box_pays():
 
 def test_doubled_boxes_are_hidden_only_where_objects_do_not_overlap():
     pair = boxes([0, *LEFT, 0.9], [1, 0.05, 0.05, 0.25, 0.2, 0.8])
-    assert len(choose_cut([Example(pair, pair[:1])] * 20, 2, 0.5).apply(pair)) == 1
-    assert len(choose_cut([Example(pair, pair)] * 20, 2, 0.5).apply(pair)) == 2
+    assert len(choose_cut([Example(pair, pair[:1], SIZE)] * 20, 2, 0.5).apply(pair)) == 1
+    assert len(choose_cut([Example(pair, pair, SIZE)] * 20, 2, 0.5).apply(pair)) == 2
 
 
 @pytest.mark.parametrize(
@@ -212,7 +267,13 @@ def test_a_planted_fault_is_caught_by_the_original_boxes_and_not_by_the_faulty(r
     proposal = random_boxes(random, int(random.integers(1, 5)))
     if planted := plant(proposal, 2, random):
         faulty, fault = planted
-        assert fault.is_caught(proposal, 0.5) and not fault.is_caught(faulty, 0.5)
+        assert fault.is_caught(proposal, TIGHT) and not fault.is_caught(faulty, TIGHT)
         assert faulty.has_area().all()
     else:
         assert len(proposal) > 1
+
+
+def test_a_fault_that_is_only_half_mended_is_not_caught():
+    nudged = boxes([0, 0.05, 0.05, 0.25, 0.17])
+    assert not Fault("shifted", [0, *LEFT]).is_caught(nudged, TIGHT)
+    assert not Fault("invented", [0, *LEFT]).is_caught(nudged, TIGHT)

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from boxvet.cli.printing import counted, print_findings, print_next, print_real, print_teacher, table
+from boxvet.cli.printing import advise, counted, print_findings, print_next, print_real, print_teacher, table
 from boxvet.console import duration
+from boxvet.suggestions import with_pasteable_commands
 
 if TYPE_CHECKING:
     from boxvet.labeling.pull import Pulled
@@ -24,7 +25,9 @@ def print_status(status: Mapping[str, Any]) -> None:
     if any(status["runs"].values()):
         click.echo(f"Runs: {counted(status['runs'])}")
     if status["outdated_mixes"]:
-        click.echo(f"Outdated until `boxvet mix`: {', '.join(status['outdated_mixes'])}")
+        click.echo(f"Outdated mixes: {', '.join(status['outdated_mixes'])}")
+    for command in status.get("mix_commands", ()):
+        click.echo(f"To write them again: {command}")
     print_next(status)
 
 
@@ -84,13 +87,14 @@ def print_pulled(pulled: Pulled) -> None:
         if pool in pulled.bounds:
             click.echo(f"  {describe_bound(vars(pulled.bounds[pool]))}")
     if pulled.withdrawn:
-        click.echo("If answers were deleted by mistake, `boxvet restore --pool NAME` brings them back.", err=True)
+        pool = next(iter(pulled.states)) if len(pulled.states) == 1 else "NAME"
+        advise(f"If answers were deleted by mistake, `boxvet restore --pool {pool}` brings them back.", err=True)
     for warning, count in pulled.warnings.items():
         click.echo(f"Note: {warning} ({count}).", err=True)
     if pulled.foreign_tasks:
         click.echo(f"Note: {pulled.foreign_tasks} tasks are not this workspace's, and were ignored.", err=True)
     for pool in pulled.without_project:
-        click.echo(
+        advise(
             f"{pool} has no project on this server. Answers pulled before are safe; "
             f"`boxvet prelabel --pool {pool}` sends the images that are still open.",
             err=True,
@@ -98,6 +102,19 @@ def print_pulled(pulled: Pulled) -> None:
 
 
 def describe_bound(bound: Mapping[str, Any]) -> str:
+    sentences = [_describe_claim(bound)]
+    if bound["reviews_left"] and bound["held_back"]:
+        classes = ", ".join(f"{name} ({count} unseen images)" for name, count in bound["held_back"].items())
+        sentences.append(f"Held back for people until reviews show that the teacher handles them: {classes}.")
+    if bound["reviews_left"] and bound["overlooked"] and not bound["certified"]:
+        sentences.append(
+            f"The teacher mostly misses {', '.join(bound['overlooked'])}, which any unseen image could hold. "
+            "So a certificate takes more reviews."
+        )
+    return " ".join(sentences)
+
+
+def _describe_claim(bound: Mapping[str, Any]) -> str:
     claim = (
         f"at most {_percent(bound['max_error'])} of the pool is wrong, with {_percent(bound['confidence'])} confidence"
     )
@@ -108,14 +125,18 @@ def describe_bound(bound: Mapping[str, Any]) -> str:
         trust = "That takes the reviewers to be right; `prelabel --checks` measures them."
         if bound["catch_rate"] is not None:
             trust = f"That is relative to the reviewers, who caught {bound['catch_rate']:.0%} of planted faults."
-        return f"Certified: {claim}. Nobody saw {bound['certified']} images; {sample}. {trust}"
+        return (
+            f"Certified: {claim}, where a box is wrong below IoU {bound['wrong_iou']:g}. "
+            f"Nobody saw {bound['certified']} images; {sample}. {trust}"
+        )
     if not bound["reviews_left"]:
         return "No image was certified, and none awaits review."
     so_far = f" So far {sample}." if bound["draws"] else ""
     if bound["too_weak"]:
+        refit = with_pasteable_commands("After some 50 reviews, `boxvet teacher --refit` may help.")
         return (
             f"The teacher looks too weak, or the pool too small, to show that {claim}.{so_far} "
-            "Unless the reviews prove otherwise, the audit runs to the end. `boxvet teacher --refit` may help."
+            f"Unless the reviews prove otherwise, the audit runs to the end. {refit}"
         )
     return f"About {bound['reviews_left']} more reviews should show that {claim}.{so_far} Pull often, as with --watch."
 

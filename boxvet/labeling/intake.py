@@ -51,7 +51,7 @@ def admit(
     """
     made_with = workspace.db.execute("SELECT generator FROM pools WHERE name = ?", [pool]).fetchone()
     if made_with and made_with["generator"] and not generator:
-        raise BoxvetError(f"The pool {pool} was made by `boxvet generate`. Name a new pool for other images.")
+        raise BoxvetError(f"The pool {pool} was made by `generate`. Name a new pool for other images.")
     results = list(workspace.store.add(pictures, len(sources)))
     leaks = (held_out or HeldOut(workspace)).copies_among([taken for taken in results if isinstance(taken, Taken)])
     db, new_images, left_out, noted = workspace.db, 0, [], list(findings)

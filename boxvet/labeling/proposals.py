@@ -23,6 +23,7 @@ PROPOSED = """
     members JOIN requests ON requests.pool = members.pool AND requests.image = members.image AND requests.round = 0
 """
 WITH_CANDIDATES = "LEFT JOIN candidates ON candidates.teacher = members.teacher AND candidates.image = members.image"
+WITH_SIZE = "JOIN images ON images.id = members.image"
 
 
 def store_candidates(workspace: Workspace, teacher: int, candidates: Iterable[tuple[str, Boxes]]) -> None:

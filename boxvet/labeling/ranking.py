@@ -12,7 +12,8 @@ from boxvet.console import tracked
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.policy import risk
 from boxvet.labeling.policy.edits import CHECK, LOOK, is_wrong
-from boxvet.labeling.proposals import PROPOSED, UNTOUCHED, WITH_CANDIDATES, stored_boxes, stored_cut
+from boxvet.labeling.policy.right_box import Tolerance
+from boxvet.labeling.proposals import PROPOSED, UNTOUCHED, WITH_CANDIDATES, WITH_SIZE, stored_boxes, stored_cut
 from boxvet.labeling.states import DECIDED
 from boxvet.labeling.tuning import MOST_EXAMPLES, validation_examples
 from boxvet.workspace import Workspace
@@ -94,9 +95,10 @@ def _reviews(workspace: Workspace, pool: str) -> list[Known]:
     def known(member: sqlite3.Row) -> Known:
         proposal = stored_boxes(member["regions"])
         truth = None if member["state"] == "rejected" else boxes_of(member["labels"])
-        return risk.describe(proposal, stored_boxes(member["boxes"] or "[]")), is_wrong(proposal, truth, least_iou)
+        tolerance = Tolerance(least_iou, (member["width"], member["height"]))
+        return risk.describe(proposal, stored_boxes(member["boxes"] or "[]")), is_wrong(proposal, truth, tolerance)
 
-    query = f"""SELECT regions, boxes, state, labels FROM {PROPOSED} {WITH_CANDIDATES}
+    query = f"""SELECT regions, boxes, state, labels, width, height FROM {PROPOSED} {WITH_CANDIDATES} {WITH_SIZE}
         WHERE members.pool = ? AND state IN {DECIDED}
             AND coalesce(members.teacher, 0) IN (SELECT value FROM json_each(?))
         ORDER BY answer DESC LIMIT {MOST_EXAMPLES}"""
@@ -107,9 +109,9 @@ def _validation(workspace: Workspace, pool: str) -> Iterable[Known]:
     least_iou = workspace.policy(pool).wrong_iou
     for teacher in _teachers(workspace, pool):
         if cut := stored_cut(workspace, pool, teacher):
-            for candidates, truth, _ in validation_examples(workspace, teacher)[:_MOST_VALIDATION_IMAGES]:
+            for candidates, truth, size, _ in validation_examples(workspace, teacher)[:_MOST_VALIDATION_IMAGES]:
                 proposal = cut.apply(candidates)
-                yield risk.describe(proposal, candidates), is_wrong(proposal, truth, least_iou)
+                yield risk.describe(proposal, candidates), is_wrong(proposal, truth, Tolerance(least_iou, size))
 
 
 def _table(known: Sequence[Known]) -> tuple[Floats, NDArray[np.bool_]]:

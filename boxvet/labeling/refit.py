@@ -8,6 +8,7 @@ from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.policy.edits import work
+from boxvet.labeling.policy.right_box import Tolerance
 from boxvet.labeling.policy.thresholds import LEAST_CONFIDENCE, Cut, Example, choose_cut
 from boxvet.labeling.proposals import PROPOSED, UNTOUCHED, set_proposal, store_candidates
 from boxvet.labeling.teacher import REFITTED, Teacher, candidates_of, current_teacher, fit_teacher, register
@@ -80,7 +81,10 @@ def _edits(
     workspace: Workspace, pools: Sequence[str], candidates: list[Boxes], images: list[LabelledImage], held_out: int
 ) -> int:
     """On the first `held_out` images. Each half of them is cut with thresholds that were chosen without it."""
-    examples = [Example(boxes, boxes_of(image.labels)) for boxes, image in zip(candidates, images, strict=True)]
+    examples = [
+        Example(boxes, boxes_of(image.labels), (image.width, image.height))
+        for boxes, image in zip(candidates, images, strict=True)
+    ]
     halves, validation = (examples[:held_out:2], examples[1:held_out:2]), examples[held_out:]
     least_iou, conf = workspace.policy(pools[0]).wrong_iou, workspace.config.prelabel.conf
     edits = 0
@@ -89,7 +93,8 @@ def _edits(
             cut = Cut.fixed(conf, len(workspace.classes))
         else:
             cut = choose_cut(with_validation(other, validation), len(workspace.classes), least_iou)
-        edits += sum(work(cut.apply(example.candidates), example.truth, least_iou).edits for example in judged)
+        for example in judged:
+            edits += work(cut.apply(example.candidates), example.truth, Tolerance(least_iou, example.size)).edits
     return edits
 
 

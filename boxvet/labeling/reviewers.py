@@ -8,6 +8,7 @@ from collections import defaultdict
 from typing import Any
 
 from boxvet.labeling.policy.faults import Fault
+from boxvet.labeling.policy.right_box import Tolerance
 from boxvet.labeling.proposals import stored_boxes
 from boxvet.labeling.states import CHECK_ROUND, DECIDED, Answer, agree
 from boxvet.workspace import Workspace
@@ -56,14 +57,16 @@ def _catch_rate(caught: list[bool]) -> dict[str, Any]:
 def _catches(workspace: Workspace, pool: str) -> dict[str, list[bool]]:
     """By each answer as it was first pulled. A rejection or a skip says nothing about the fault."""
     rows = workspace.db.execute(
-        f"""SELECT min(id), annotator, regions, fault FROM checks CROSS JOIN review_events USING (pool, image)
+        f"""SELECT min(review_events.id), annotator, regions, fault, width, height
+        FROM checks CROSS JOIN review_events USING (pool, image) JOIN images ON images.id = image
         WHERE pool = ? AND round = {CHECK_ROUND} AND verdict IN ('accepted', 'corrected', 'empty')
         GROUP BY task, answer""",
         [pool],
     )
     least_iou, catches = workspace.policy(pool).wrong_iou, defaultdict(list)
-    for _, annotator, regions, fault in rows:
-        catches[annotator].append(Fault(*json.loads(fault)).is_caught(stored_boxes(regions), least_iou))
+    for _, annotator, regions, fault, width, height in rows:
+        tolerance = Tolerance(least_iou, (width, height))
+        catches[annotator].append(Fault(*json.loads(fault)).is_caught(stored_boxes(regions), tolerance))
     return catches
 
 

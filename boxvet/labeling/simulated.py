@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 
 import httpx
 
-from boxvet.boxes import Boxes, iou
+from boxvet.boxes import Boxes
 from boxvet.errors import BoxvetError
 from boxvet.formats.label_studio import REJECT
-from boxvet.labeling.policy.edits import Work, work
+from boxvet.labeling.policy.edits import Work, pair_up, work
+from boxvet.labeling.policy.right_box import Tolerance
 from boxvet.labeling.proposals import PROPOSED
 from boxvet.labeling.regions import Regions, as_boxes
 from boxvet.labeling.reviews import Changes, identify, record_tasks
@@ -21,8 +22,6 @@ from boxvet.labeling.studio.client import Json, NotFound, Studio
 from boxvet.labeling.studio.editor import editor_regions, task_key
 from boxvet.workspace import Workspace
 
-_CLOSE_ENOUGH = 0.8
-_SAME_OBJECT = 0.3
 _LONG_AGO = "2000-01-01T00:00:00Z"
 _REJECTION = {"from_name": "verdict", "to_name": "image", "type": "choices", "value": {"choices": [REJECT]}}
 
@@ -49,19 +48,18 @@ def sign_up(studio: Studio, name: str = "simulated-annotator") -> Studio:
     return Studio(studio.url, token.json()["token"])
 
 
-def correct(shown: Regions, truth: Boxes, close_enough: float = _CLOSE_ENOUGH) -> Regions:
-    """Keep close boxes, move loose ones, delete the rest and draw what is missing."""
-    overlaps = iou(truth.xyxy, as_boxes(shown).xyxy)
-    region_ids = list(shown)
+def correct(shown: Regions, truth: Boxes, tolerance: Tolerance) -> Regions:
+    """Leave the right boxes alone, and mend, delete or draw the others in the cheapest way."""
+    region_ids, true_rows = list(shown), truth.to_rows()
+    pairs = {pair.true: pair for pair in pair_up(as_boxes(shown), truth, tolerance)}
     answer: Regions = {}
-    for index, true_row in enumerate(truth.to_rows()):
-        if not shown or overlaps[index].max() < _SAME_OBJECT:
+    for index, true_row in enumerate(true_rows):
+        pair = pairs.get(index)
+        if pair is None:
             answer[f"drawn{secrets.token_hex(4)}"] = true_row
             continue
-        best = int(overlaps[index].argmax())
-        close = overlaps[index, best] >= close_enough
-        answer[region_ids[best]] = [true_row[0], *shown[region_ids[best]][1:]] if close else true_row
-        overlaps[:, best] = 0
+        region_id = region_ids[pair.proposed]
+        answer[region_id] = true_row if pair.needs_adjusting else [true_row[0], *shown[region_id][1:]]
     return answer
 
 
@@ -86,22 +84,23 @@ def work_queue(workspace: Workspace, annotator: Studio, project: int, truth: Tru
 
 def _submit(workspace: Workspace, annotator: Studio, task: Json, truth: Truth) -> None:
     if identity := identify(workspace, task):
-        shown, true_boxes = shown_regions(workspace, *identity), truth[task["data"]["source"]]
-        result = _result(workspace, shown, true_boxes, _CLOSE_ENOUGH)
-        origin = {
-            "parent_prediction": task["predictions"][0]["id"],
-            "lead_time": _work(shown, true_boxes, _CLOSE_ENOUGH).seconds,
-        }
-        annotator.call("POST", f"/api/tasks/{task['id']}/annotations/", json={"result": result} | origin)
+        pool, image, round_number = identity
+        shown = shown_regions(workspace, pool, image, round_number)
+        result, done = _answer(workspace, pool, image, shown, truth[task["data"]["source"]])
+        annotation = {"result": result, "parent_prediction": task["predictions"][0]["id"], "lead_time": done.seconds}
+        annotator.call("POST", f"/api/tasks/{task['id']}/annotations/", json=annotation)
 
 
-def _work(shown: Regions, truth: Boxes | None, close_enough: float) -> Work:
-    return work(as_boxes(shown), as_boxes(shown) if truth is None else truth, close_enough)
-
-
-def _result(workspace: Workspace, shown: Regions, truth: Boxes | None, close_enough: float) -> list[Json]:
-    answer = shown if truth is None else correct(shown, truth, close_enough)
-    return editor_regions(answer, workspace.classes) + [_REJECTION] * (truth is None)
+def _answer(
+    workspace: Workspace, pool: str, image: str, shown: Regions, truth: Boxes | None
+) -> tuple[list[Json], Work]:
+    """The result that the editor would submit, and the work that it took."""
+    if truth is None:
+        return [*editor_regions(shown, workspace.classes), _REJECTION], Work(len(shown))
+    width, height = workspace.db.execute("SELECT width, height FROM images WHERE id = ?", [image]).fetchone()
+    tolerance = Tolerance(workspace.policy(pool).wrong_iou, (width, height))
+    answer = correct(shown, truth, tolerance)
+    return editor_regions(answer, workspace.classes), work(as_boxes(shown), truth, tolerance)
 
 
 def next_in_queue(workspace: Workspace, pool: str, count: int) -> list[str]:
@@ -112,7 +111,7 @@ def next_in_queue(workspace: Workspace, pool: str, count: int) -> list[str]:
 
 def review_without_server(workspace: Workspace, pool: str, sources: Sequence[str], truth: Truth) -> list[Work]:
     """Answer these proposals and steer, as a pull would. Only wrong boxes are touched; a second answer is an edit."""
-    least_iou, now = workspace.policy(pool).wrong_iou, datetime.now(UTC).isoformat()
+    now = datetime.now(UTC).isoformat()
     tasks, done = [], []
     members = workspace.db.execute(
         f"""SELECT source, members.image, version, regions FROM {PROPOSED}
@@ -120,11 +119,11 @@ def review_without_server(workspace: Workspace, pool: str, sources: Sequence[str
         [pool, json.dumps(list(sources))],
     )
     for source, image, version, regions in members.fetchall():
-        shown, true_boxes = json.loads(regions), truth[source]
-        done.append(_work(shown, true_boxes, least_iou))
+        result, own_work = _answer(workspace, pool, image, json.loads(regions), truth[source])
+        done.append(own_work)
         stamp = {"id": image, "created_at": _LONG_AGO, "updated_at": now}
-        answer = {"parent_prediction": 1, "lead_time": done[-1].seconds, "completed_by": {"email": "simulated"}}
-        answer["result"] = _result(workspace, shown, true_boxes, least_iou)
+        answer = {"parent_prediction": 1, "lead_time": own_work.seconds, "completed_by": {"email": "simulated"}}
+        answer["result"] = result
         data = {"pool": pool, "key": task_key(image, 0), "version": version}
         tasks.append(stamp | {"data": data, "annotations": [stamp | answer]})
     with workspace.lock_pool(pool):

@@ -4,12 +4,13 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from boxvet.labeling.certificate import certify, current_bound
+from boxvet.labeling.certificate import certify, current_bound, is_outdated
 from boxvet.labeling.checks import plant_checks
 from boxvet.labeling.pools import state_counts, write_pool
 from boxvet.labeling.push import awaits_proposals
 from boxvet.labeling.ranking import order_by_risk
-from boxvet.labeling.sampling import needs_new_sample, plan_sample, read_sample, start_sample
+from boxvet.labeling.sample_answers import read_sample
+from boxvet.labeling.sampling import needs_new_sample, plan_sample, start_sample
 from boxvet.labeling.spares import set_spares_aside
 from boxvet.labeling.states import DECIDED
 from boxvet.labeling.tuning import retune
@@ -27,6 +28,11 @@ def set_policy(workspace: Workspace, pool: str, options: dict[str, Any]) -> None
         (stored,) = workspace.db.execute("SELECT policy FROM pools WHERE name = ?", [pool]).fetchone()
         merged = json.loads(stored) | {name: value for name, value in options.items() if value is not None}
         workspace.db.execute("UPDATE pools SET policy = ? WHERE name = ?", [json.dumps(merged), pool])
+
+
+def catch_up(workspace: Workspace) -> None:
+    """Judge again whatever was judged under other rules than today's, for commands that steer no pool."""
+    steer_pools(workspace, [pool for pool in workspace.pools() if is_outdated(workspace, pool)], reorder=False)
 
 
 def steer_pools(workspace: Workspace, pools: Iterable[str], afresh: bool = False, reorder: bool = True) -> None:
@@ -55,7 +61,7 @@ def steer(workspace: Workspace, pool: str, afresh: bool = False, reorder: bool =
             going_well = wants_bound and bound and not bound.too_weak
             retune(workspace, pool, _LEAST_GAIN_IN_SAMPLE if going_well else _LEAST_GAIN)
             workspace.db.execute("UPDATE pools SET learned_from = ? WHERE name = ?", [reviews, pool])
-        replan = has_news or afresh or wants_bound != bool(bound)
+        replan = has_news or afresh or wants_bound != bool(bound) or is_outdated(workspace, pool)
         if wants_bound:
             replan = _steer_sample(workspace, pool, replan, is_resumed=not bound)
         else:
@@ -77,5 +83,5 @@ def _steer_sample(workspace: Workspace, pool: str, replan: bool, is_resumed: boo
     if replan:
         plan_sample(workspace, pool, always=is_resumed)
         listed = read_sample(workspace, pool)
-    certify(workspace, pool, listed)
-    return replan
+    has_queued_classes = certify(workspace, pool, listed, is_replanned=replan)
+    return replan or has_queued_classes

@@ -11,14 +11,18 @@ _VALIDATION_WORTH = 20
 _LEAST_SECONDS_SAVED = 10
 
 
+def _example(candidates: str, labels: str, width: int, height: int) -> Example:
+    return Example(stored_boxes(candidates), boxes_of(labels), (width, height))
+
+
 def validation_examples(workspace: Workspace, teacher: int) -> list[Example]:
     # What a detector finds inside a crowd region is neither right nor wrong.
     rows = workspace.db.execute(
-        """SELECT boxes, labels FROM real_images JOIN candidates USING (image)
+        """SELECT boxes, labels, width, height FROM real_images JOIN candidates USING (image) JOIN images ON id = image
         WHERE split = 'val' AND teacher = ? AND crowds = '' ORDER BY image LIMIT ?""",
         [teacher, MOST_EXAMPLES],
     )
-    return [Example(stored_boxes(boxes), boxes_of(labels)) for boxes, labels in rows]
+    return [_example(*row) for row in rows]
 
 
 def with_validation(reviews: list[Example], validation: list[Example]) -> list[Example]:
@@ -28,12 +32,12 @@ def with_validation(reviews: list[Example], validation: list[Example]) -> list[E
 
 def _examples(workspace: Workspace, pool: str, teacher: int) -> list[Example]:
     rows = workspace.db.execute(
-        """SELECT boxes, labels FROM members JOIN candidates USING (image)
+        """SELECT boxes, labels, width, height FROM members JOIN candidates USING (image) JOIN images ON id = image
         WHERE pool = ? AND candidates.teacher = ? AND state IN ('accepted', 'corrected', 'empty')
         ORDER BY answer DESC LIMIT ?""",
         [pool, teacher, MOST_EXAMPLES],
     )
-    reviews = [Example(stored_boxes(boxes), boxes_of(labels)) for boxes, labels in rows]
+    reviews = [_example(*row) for row in rows]
     return with_validation(reviews, validation_examples(workspace, teacher))
 
 

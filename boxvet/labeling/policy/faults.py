@@ -5,13 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from boxvet.boxes import Boxes, iou
-from boxvet.labeling.policy.edits import right_boxes
+from boxvet.labeling.policy.edits import ADJUSTABLE_IOU
+from boxvet.labeling.policy.right_box import Tolerance
 
 _INVENTED = "invented"
 _FREE_PLACE_TRIES = 20
 _CLEAR = 0.1
 # A box that is moved by this share of its width keeps an IoU of at most a third.
 _SHIFT = 0.7
+# The lowest `wrong_iou` that the settings allow.
+_LOOSEST_IOU = 0.35
 
 
 class Fault(NamedTuple):
@@ -19,8 +22,16 @@ class Fault(NamedTuple):
     box: list[float]
     """The box that the answer must have or, if it was invented, must lack."""
 
-    def is_caught(self, answer: Boxes, least_iou: float) -> bool:
-        return bool(right_boxes(Boxes.from_rows([self.box]), answer, least_iou)[0]) != (self.kind == _INVENTED)
+    def is_caught(self, answer: Boxes, tolerance: Tolerance) -> bool:
+        if self.kind == _INVENTED:
+            # Nudging an invented box does not make it right.
+            return not self.has_box_near(answer, ADJUSTABLE_IOU)
+        return bool(tolerance.is_right(Boxes.from_rows([self.box]), answer).any())
+
+    def has_box_near(self, boxes: Boxes, least_iou: float) -> bool:
+        """Whether one of `boxes` has the class of the fault's box, and about its place."""
+        own = Boxes.from_rows([self.box])
+        return bool((iou(own.xyxy, boxes[boxes.classes == own.classes[0]].xyxy) >= least_iou).any())
 
 
 def plant(proposal: Boxes, class_count: int, random: np.random.Generator) -> tuple[Boxes, Fault] | None:
@@ -43,6 +54,6 @@ def plant(proposal: Boxes, class_count: int, random: np.random.Generator) -> tup
     for index in random.permutation(len(options)):
         faulty, fault = Boxes.from_rows(options[index][0]).clipped(), options[index][1]
         # Another box on the same object would hide the fault.
-        if not fault.is_caught(faulty, least_iou=0.35):
+        if fault.kind == _INVENTED or not fault.has_box_near(faulty, _LOOSEST_IOU):
             return faulty, fault
     return None

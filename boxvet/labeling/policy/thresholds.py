@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxvet.boxes import Boxes, Floats, iou
-from boxvet.labeling.policy.edits import CHECK, DELETE, DRAW, LOOK, right_boxes, work
+from boxvet.labeling.policy.edits import CHECK, DELETE, DRAW, LOOK, seconds_saved_by_showing, work
+from boxvet.labeling.policy.right_box import Size, Tolerance
 
 LEAST_CONFIDENCE = 0.05
 """The teacher's boxes down to this are kept as candidates."""
@@ -26,6 +27,7 @@ _DOUBTFUL = 0.7
 class Example(NamedTuple):
     candidates: Boxes
     truth: Boxes
+    size: Size
     weight: float = 1.0
 
 
@@ -74,29 +76,30 @@ def choose_cut(examples: Sequence[Example], class_count: int, least_iou: float) 
 def _best_cut(examples: Sequence[Example], class_count: int, least_iou: float, overlap: float) -> tuple[float, Cut]:
     """The seconds that it saves against showing nothing, and the cut."""
     columns = [np.empty((5, 0))]
-    for candidates, truth, weight in examples:
+    for candidates, truth, size, weight in examples:
         boxes = _without_doubles(candidates, overlap)
-        right, weights = right_boxes(boxes, truth, least_iou), np.full(len(boxes), weight)
-        columns.append(np.stack([_is_first(boxes), boxes.classes, boxes.scores, right, weights]))
+        seconds = seconds_saved_by_showing(boxes, truth, Tolerance(least_iou, size))
+        columns.append(np.stack([_is_first(boxes), boxes.classes, boxes.scores, seconds, np.full(len(boxes), weight)]))
     table = np.hstack(columns)
     others, first = (_best_thresholds(table[1:, table[0] == is_first], class_count) for is_first in (0, 1))
     return others[0] + first[0], Cut(others[1], first[1], overlap)
 
 
 def _best_thresholds(boxes: Floats, class_count: int) -> tuple[float, list[float]]:
-    classes, scores, right, weights = boxes
+    classes, scores, seconds, weights = boxes
     saved = np.zeros((class_count, len(_THRESHOLDS)))
-    np.add.at(saved, classes.astype(int), weights[:, None] * _seconds_saved(scores, right))
-    pooled = saved.sum(axis=0) + _seconds_saved(_IMAGINED, _IMAGINED).sum(axis=0)
+    np.add.at(saved, classes.astype(int), weights[:, None] * _seconds_saved(scores, seconds))
+    imagined_seconds = _IMAGINED * DRAW - (1 - _IMAGINED) * DELETE - CHECK
+    pooled = saved.sum(axis=0) + _seconds_saved(_IMAGINED, imagined_seconds).sum(axis=0)
     doubtful = weights[scores < _DOUBTFUL].sum() + len(_IMAGINED)
     best = (saved + pooled * _BORROWED_BOXES / doubtful).argmax(axis=1)
     return float(saved[np.arange(class_count), best].sum()), _THRESHOLDS[best].round(2).tolist()
 
 
-def _seconds_saved(scores: Floats, right: Floats) -> Floats:
-    """For each box and threshold."""
+def _seconds_saved(scores: Floats, seconds: Floats) -> Floats:
+    """For each box and threshold, from the seconds that the box saves if it is shown."""
     shown = 1 / (1 + np.exp((logit(_THRESHOLDS) - logit(scores)[:, None]) / _BLUR))
-    return np.asarray(shown * (right * DRAW - (1 - right) * DELETE - CHECK)[:, None])
+    return np.asarray(shown * seconds[:, None])
 
 
 def logit(shares: Floats) -> Floats:
@@ -107,6 +110,6 @@ def logit(shares: Floats) -> Floats:
 def correction_seconds(examples: Sequence[Example], cut: Cut, least_iou: float) -> float:
     """Beyond what it takes to look at the images and check their true boxes."""
     return sum(
-        weight * (work(cut.apply(candidates), truth, least_iou).seconds - LOOK - CHECK * len(truth))
-        for candidates, truth, weight in examples
+        weight * (work(cut.apply(candidates), truth, Tolerance(least_iou, size)).seconds - LOOK - CHECK * len(truth))
+        for candidates, truth, size, weight in examples
     )

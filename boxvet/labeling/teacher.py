@@ -17,6 +17,7 @@ from boxvet.files import file_digest, write_file
 from boxvet.labeling.classes import DROPPED, match_classes
 from boxvet.labeling.policy.thresholds import LEAST_CONFIDENCE
 from boxvet.labeling.proposals import store_candidates
+from boxvet.labeling.steering import catch_up
 from boxvet.labeling.training import Training, compute, resolve_init, score_predictions
 from boxvet.metrics.detection import AveragePrecision
 from boxvet.workspace import LabelledImage, Workspace
@@ -53,6 +54,7 @@ def train_teacher(
             f"The teacher must be a YOLO. Change model = {settings.model!r} under [teacher] in boxvet.toml."
         )
     start = resolve_init(workspace, settings.init, settings.model, from_settings=init is None)
+    catch_up(workspace)
     with workspace.lock("teacher"):
         origin = f"trained from {Path(settings.init).name}"
         return register(workspace, fit_teacher(workspace, workspace.real_images("train"), start, settings, origin))

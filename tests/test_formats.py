@@ -141,7 +141,7 @@ def test_all_coco_problems_are_named_at_once(tmp_path):
     [
         ([[0.1, 0.1, 0.5, 0.5]], SIZE, "takes pixels, not shares"),
         ([[120, 50, 190, 90 + step] for step in range(3)], SIZE, r"\[left, top, width, height\]"),
-        ([[300, 100, 50, 50]], (400, 200), "resized after labelling"),
+        ([[300, 100, 50, 50]], (400, 400), "resized after labelling"),
     ],
 )
 def test_coordinates_that_are_not_pixels_of_these_images(boxes, size, message, tmp_path):

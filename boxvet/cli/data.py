@@ -11,7 +11,22 @@ import boxvet
 from boxvet.cli import printing
 from boxvet.cli.options import Command, Function, list_option, named_workspace, open_workspace, pool_option, share
 
-_FORMATS = ("yolo", "coco", "voc", "cvat", "label-studio", "cityscapes", "citypersons", "synscapes")
+_FORMATS = (
+    "yolo",
+    "coco",
+    "voc",
+    "cvat",
+    "label-studio",
+    "labelme",
+    "csv",
+    "kitti",
+    "imagefolder",
+    "solo",
+    "replicator",
+    "cityscapes",
+    "citypersons",
+    "synscapes",
+)
 _PATH = click.Path(path_type=Path)
 _CURATION = ("attach", "resize", "crop", "only_with_target", "max_images")
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from boxvet.boxes import Boxes
@@ -15,6 +16,15 @@ type Row = tuple[int, float, float, float, float]
 ANY_CLASS = -1
 """The class of a crowd region that may hold objects of every class."""
 
+SPLIT_ORDER = ("train", "val", "test")
+"""An image that two splits claim goes to the later one."""
+
+MOST_OCCLUSION = 0.9
+"""Simulators also box objects that stand behind others. Those with more than this share hidden are dropped."""
+
+HIDDEN = "box of a hidden object dropped"
+ABSENT = "listed image is absent"
+NO_AREA = "shape with no area left out"
 UNREADABLE = "unreadable image left out"
 REPEATED_SPLIT = "split that repeats another ignored"
 ENCLOSED = "polygon or turned shape became its enclosing box"
@@ -49,6 +59,11 @@ class Entry:
     """Regions that are never taught, and in which a detection counts neither way."""
     declared_size: tuple[float, float] | None = None
     has_labels: bool = True
+    origin: str = ""
+    """The file that labels it, or the folder where a format has a file for each image."""
+    reference: str = ""
+    """How the annotation names the image, if it had to be searched for."""
+    hints: str = ""
 
 
 @dataclass
@@ -63,6 +78,8 @@ class Annotations:
     findings: list[Finding] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Each names a file and a place in it. A dataset that has any is refused."""
+    split_lists: dict[Path, str] | None = None
+    """The lists of images that decide the splits, if the format says. Else they are looked for."""
     _class_ids: dict[str, int] = field(default_factory=dict)
 
     def class_id(self, name: object) -> int:
@@ -77,11 +94,18 @@ class Annotations:
             self.classes.append(text)
         return self._class_ids[text]
 
+    def drop(self, entries: Iterable[Entry]) -> None:
+        dropped = set(map(id, entries))
+        self.entries = [entry for entry in self.entries if id(entry) not in dropped]
+
     def sort_classes(self) -> None:
         """For formats that list no classes, so that the ids do not depend on which file is read first."""
-        ordered = sorted(self.classes)
+        self.order_classes(sorted(self.classes))
+
+    def order_classes(self, ordered: list[str]) -> None:
+        """Gives the classes the ids of their names in `ordered`."""
         ids = {name: index for index, name in enumerate(ordered)}
-        new_id = [ids[name] for name in self.classes]
+        new_id = {old: ids[name] for old, name in enumerate(self.classes)} | {ANY_CLASS: ANY_CLASS}
         self.classes, self._class_ids = ordered, ids
         for entry in self.entries:
             entry.rows = [(new_id[c], left, top, right, bottom) for c, left, top, right, bottom in entry.rows]
@@ -129,6 +153,29 @@ def split_named(*names: str) -> str:
 def enclosing(class_id: int, points: Iterable[tuple[float, float]]) -> Row:
     xs, ys = zip(*points, strict=True)
     return class_id, min(xs), min(ys), max(xs), max(ys)
+
+
+def sized_row(class_id: int, box: object) -> Row:
+    """From a box that is given as left, top, width and height."""
+    if not isinstance(box, list) or len(box) != 4:
+        raise ValueError("a box must be [left, top, width, height] in pixels")
+    left, top, width, height = map(number, box)
+    if width < 0 or height < 0:
+        raise ValueError("the width or height of a box is negative")
+    return class_id, left, top, left + width, top + height
+
+
+def declared_size(width: object, height: object) -> tuple[float, float] | None:
+    """None unless both are numbers. The size is read from the image anyway, so an odd one stops nothing."""
+    try:
+        return number(width), number(height)
+    except ValueError:
+        return None
+
+
+def is_set(flag: object) -> bool:
+    """Tools write a flag as a number, a truth value or text."""
+    return bool(flag) and str(flag).strip().lower() not in ("", "0", "0.0", "false", "no")
 
 
 def number(value: object) -> float:

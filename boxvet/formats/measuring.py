@@ -1,7 +1,5 @@
 """Turns annotations into boxes, by the size that each image really has."""
 
-from collections.abc import Sequence
-
 from PIL import Image
 
 from boxvet import exif
@@ -9,12 +7,10 @@ from boxvet.boxes import Boxes
 from boxvet.console import tracked
 from boxvet.errors import BoxvetError, refuse_all
 from boxvet.formats.dataset import UNREADABLE, Annotations, Dataset, Entry, Finding, Row, Sample
+from boxvet.formats.resizing import fits, follow_resizing
 
 FRAMES = ("upright", "stored")
-# A box may overhang its image by this share of a side and still be said to fit it.
-_OVERHANG = 0.1
 _MOST_OVERHANGING = 0.3
-
 type Header = tuple[int, int, int]
 """The upright width and height, and the EXIF orientation."""
 
@@ -36,7 +32,8 @@ def measure(name: str, annotations: Annotations, *, sizes: bool = False, exif_fr
             findings.append(Finding(UNREADABLE, entry.source, "empty, missing or not an image"))
     if annotations.in_pixels:
         _turn_upright(measured, exif_frame, findings)
-        _check_scale(annotations.format, measured, findings)
+        follow_resizing([(entry, header[:2]) for entry, header in measured], findings)
+        _check_scale(annotations.format, measured)
     samples = [to_sample(entry, header[:2], findings, annotations.in_pixels) for entry, header in measured]
     return Dataset(name, annotations.format, annotations.classes, samples, findings)
 
@@ -58,10 +55,6 @@ def _read_header(path: str) -> Header | None:
         return None
 
 
-def _fits(rows: Sequence[Row], width: float, height: float, slack: float = _OVERHANG) -> bool:
-    return all(right <= width * (1 + slack) and bottom <= height * (1 + slack) for *_, right, bottom in rows)
-
-
 def _turn_upright(measured: list[tuple[Entry, Header]], frame: str | None, findings: list[Finding]) -> None:
     """Tools that declare a sideways JPEG's stored size disagree on which way up its boxes were drawn."""
     doubtful = [
@@ -70,8 +63,8 @@ def _turn_upright(measured: list[tuple[Entry, Header]], frame: str | None, findi
         if orientation in (5, 6, 7, 8) and width != height and entry.declared_size == (height, width) and entry.rows
     ]
     if doubtful and frame is None:
-        upright = all(_fits(entry.rows, width, height, 0.01) for entry, (width, height, _) in doubtful)
-        stored = all(_fits(entry.rows, height, width, 0.01) for entry, (width, height, _) in doubtful)
+        upright = all(fits(entry.rows, width, height, 0.01) for entry, (width, height, _) in doubtful)
+        stored = all(fits(entry.rows, height, width, 0.01) for entry, (width, height, _) in doubtful)
         if upright == stored:
             raise refuse_all(
                 "These images are turned by their EXIF data, and their boxes could have been drawn on the upright "
@@ -100,24 +93,18 @@ def _upright_row(row: Row, width: int, height: int, orientation: int) -> Row:
     return class_id, left, top, right, bottom
 
 
-def _check_scale(format: str, measured: list[tuple[Entry, Header]], findings: list[Finding]) -> None:
+def _check_scale(format: str, measured: list[tuple[Entry, Header]]) -> None:
     """Refuses coordinates that were not meant as pixels of these images."""
-    problems, overhanging, count, reach = [], 0, 0, 0.0
+    overhanging, count, reach = 0, 0, 0.0
     for entry, (width, height, _) in measured:
         count += len(entry.rows)
         reach = max([reach, *(max(row[3:]) for row in entry.rows)])
-        overhanging += sum(not _fits([row], width, height) for row in entry.rows)
-        if entry.declared_size and entry.declared_size != (width, height):
-            sizes = "declared as {:g} x {:g}, but {} x {}".format(*entry.declared_size, width, height)
-            findings.append(Finding("declared size is wrong, so the image's own is used", entry.source, sizes))
-            if all(entry.declared_size) and not _fits(entry.rows, width, height):
-                problems.append(f"{entry.source}: {sizes}, and its boxes do not fit")
-    if problems:
-        raise refuse_all("These images were resized after labelling. Use the originals, or scale the boxes:", problems)
+        overhanging += sum(not fits([row], width, height) for row in entry.rows)
     if count and reach <= 2:
         raise BoxvetError(f"Every box lies within 2 pixels of the corner. {format} takes pixels, not shares.")
     if overhanging > max(2, _MOST_OVERHANGING * count):
+        has_sizes = format in ("COCO", "Hugging Face imagefolder")
         raise BoxvetError(
             f"{overhanging} of {count} boxes reach far outside their images. Check that the images are the ones that "
-            "were labelled" + (", and that each bbox is [left, top, width, height]." if format == "COCO" else ".")
+            "were labelled" + (", and that each bbox is [left, top, width, height]." if has_sizes else ".")
         )

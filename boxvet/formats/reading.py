@@ -7,11 +7,28 @@ from pathlib import Path
 import msgspec
 
 from boxvet.errors import BoxvetError, refuse_all
-from boxvet.formats import citypersons, cityscapes, coco, cvat, label_studio, synscapes, voc, yolo
 from boxvet.formats.archives import unpack
-from boxvet.formats.dataset import Annotations
-from boxvet.formats.documents import MALFORMED, explain, load_json, load_xml
-from boxvet.formats.tree import ABSENT, Tree
+from boxvet.formats.dataset import ABSENT, Annotations, Finding
+from boxvet.formats.documents import load_json, load_xml, noting_problem
+from boxvet.formats.readers import (
+    box_csv,
+    citypersons,
+    cityscapes,
+    coco,
+    cvat,
+    imagefolder,
+    kitti,
+    label_studio,
+    labelme,
+    replicator,
+    solo,
+    synscapes,
+    voc,
+    yolo,
+)
+from boxvet.formats.sources import settle_sources
+from boxvet.formats.split_lists import apply_split_lists, find_split_lists
+from boxvet.formats.tree import Tree
 
 READERS = {
     "yolo": yolo,
@@ -19,16 +36,27 @@ READERS = {
     "voc": voc,
     "cvat": cvat,
     "label-studio": label_studio,
+    "labelme": labelme,
+    "csv": box_csv,
+    "kitti": kitti,
+    "imagefolder": imagefolder,
+    "solo": solo,
+    "replicator": replicator,
     "cityscapes": cityscapes,
     "citypersons": citypersons,
     "synscapes": synscapes,
 }
+# The images of annotations/instances.json or labels/train/classes.txt lie beside that folder, not in it.
+_ANNOTATION_FOLDERS = ("annotations", "meta", "labels")
 
 
 def read_annotations(
-    dataset: Path, scratch: Path, *, format: str | None = None, images: Path | None = None
+    dataset: Path, scratch: Path, *, format: str | None = None, images: Path | None = None, split_lists: bool = True
 ) -> tuple[str, Annotations]:
-    """The dataset's name and annotations. A zip is unpacked into `scratch`."""
+    """The dataset's name and annotations. A zip is unpacked into `scratch`.
+
+    Without `split_lists`, files such as val.txt are not looked for, since the caller has no use for the splits.
+    """
     if format is not None and format not in READERS:
         raise BoxvetError(f"--format takes {', '.join(READERS)}, and not {format}.")
     for path in filter(None, (dataset, images)):
@@ -38,33 +66,69 @@ def read_annotations(
         images = unpack(images, scratch / "images")
     name, tree = _open(Path(os.path.abspath(dataset)), scratch, images and images.resolve())
 
-    found = {key: files for key in ([format] if format else READERS) if (files := READERS[key].find(tree))}
-    if len(found) > 1:
-        choices = [f"--format {key} reads {tree.source(files[0])}" for key, files in found.items()]
-        raise refuse_all(f"{dataset} holds annotations in several formats. Choose one:", choices)
-    if not found:
-        raise _unrecognised(dataset, tree, format)
-    ((key, files),) = found.items()
+    key, files, findings = _recognise(dataset, tree, format)
     annotations: Annotations = READERS[key].read(tree, files)
     annotations.problems += _damaged(tree, _passed_over(tree, files))
     if annotations.problems:
         raise refuse_all(f"Correct these {annotations.format} annotations in {dataset}:", annotations.problems)
     if not annotations.entries:
-        absent = next((finding.source for finding in annotations.findings if finding.what == ABSENT), None)
-        cause = f"none of its images, such as {absent}, is in {images or dataset}" if absent else "it labels no image"
-        raise BoxvetError(f"{dataset} is {annotations.format}, but {cause}. Name their folder with --images DIR.")
+        raise _without_images(dataset, tree, annotations)
+    annotations.findings += findings
+    annotations.findings += [
+        Finding("picture of a kind that is not read left out", tree.source(file)) for file in tree.unread_pictures()
+    ]
+    settle_sources(tree, annotations)
+    if split_lists:
+        given = annotations.split_lists
+        apply_split_lists(tree, find_split_lists(tree) if given is None else given, annotations)
     return name, annotations
 
 
 def _open(dataset: Path, scratch: Path, images: Path | None) -> tuple[str, Tree]:
     if dataset.is_dir():
-        return dataset.resolve().name, Tree(dataset.resolve(), images)
+        return dataset.resolve().name, Tree(dataset.resolve(), scratch, images)
     if dataset.suffix.lower() == ".zip":
-        return dataset.stem, Tree(unpack(dataset, scratch / "dataset"), images)
-    folder = dataset.parent.resolve()
-    # The images of annotations/instances.json lie beside that folder, not in it.
-    root = folder.parent if folder.name.lower() in ("annotations", "meta") else folder
-    return root.name, Tree(root, images, only=folder / dataset.name)
+        return dataset.stem, Tree(unpack(dataset, scratch / "dataset"), scratch, images)
+    root = folder = dataset.parent.resolve()
+    if folder.name.lower() in _ANNOTATION_FOLDERS:
+        root = folder.parent
+    elif folder.parent.name.lower() == "labels" and dataset.suffix == ".txt":
+        root = folder.parent.parent
+    return root.name, Tree(root, scratch, images, only=folder / dataset.name)
+
+
+def _recognise(dataset: Path, tree: Tree, format: str | None) -> tuple[str, list[Path], list[Finding]]:
+    """The format, its files, and a finding for each by-product in another format."""
+    found = {key: READERS[key].find(tree) for key in ([format] if format else READERS)}
+    found = {key: files for key, files in found.items() if files}
+    if not found:
+        raise _unrecognised(dataset, tree, format)
+    # Conversion scripts leave tables and bare YOLO labels beside the annotations that they were made from.
+    by_products = [key for key, files in found.items() if key == "csv" or (key == "yolo" and yolo.is_bare(files))]
+    originals = [key for key in found if key not in by_products] or by_products
+    if len(originals) > 1:
+        choices = [f"--format {key} reads {tree.source(files[0])}" for key, files in found.items()]
+        raise refuse_all(f"{dataset} holds annotations in several formats. Choose one:", choices)
+    (chosen,) = originals
+    findings = [
+        Finding("annotations in another format left out", tree.source(files[0]), f"--format {key} reads them")
+        for key, files in found.items()
+        if key != chosen
+    ]
+    return chosen, found[chosen], findings
+
+
+def _without_images(dataset: Path, tree: Tree, annotations: Annotations) -> BoxvetError:
+    absent = [finding.source for finding in annotations.findings if finding.what == ABSENT]
+    if unread := tree.unread_pictures():
+        cause = f"its pictures, such as {tree.source(unread[0])}, are of a kind that is not read. Save them as PNG"
+    elif absent:
+        folder = tree.images_root or dataset
+        cause = f"none of its images, such as {absent[0]}, is in {folder}. Name their folder with --images DIR"
+    else:
+        reason = f" ({annotations.findings[0].what})" if annotations.findings else ""
+        cause = f"it labels no image{reason}"
+    return BoxvetError(f"{dataset} is {annotations.format}, but {cause}.")
 
 
 def _passed_over(tree: Tree, files: list[Path]) -> list[Path]:
@@ -76,12 +140,10 @@ def _passed_over(tree: Tree, files: list[Path]) -> list[Path]:
 
 
 def _damaged(tree: Tree, files: Iterable[Path]) -> list[str]:
-    problems = []
+    problems: list[str] = []
     for file in files:
-        try:
+        with noting_problem(problems, tree.source(file)):
             load_json(file, msgspec.Raw) if file.suffix.lower() == ".json" else load_xml(file)
-        except MALFORMED as error:
-            problems.append(f"{tree.source(file)}: {explain(error)}")
     return problems
 
 
@@ -91,7 +153,7 @@ def _unrecognised(dataset: Path, tree: Tree, format: str | None) -> BoxvetError:
     expected = f"the format {format}" if format else f"a known format ({', '.join(READERS)})"
     return refuse_all(
         f"{dataset} is not a dataset in {expected}. "
-        "YOLO labels need a data.yaml or classes.txt with the class names; COCO needs `images` with a `file_name` "
-        "each, `annotations` and `categories`. Archives other than zip must be unpacked first.",
+        "COCO needs `images` with a `file_name` each, `annotations` and `categories`. A CSV file must be UTF-8, with "
+        "columns such as filename, class, xmin, ymin, xmax and ymax. Archives other than zip must be unpacked first.",
         damaged,
     )

@@ -1,41 +1,71 @@
-"""The files of a dataset, listed once, and the search for the image that an annotation means."""
+"""The files of a dataset, listed once."""
 
-import operator
 import os
 import re
-import unicodedata
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from itertools import takewhile
+from itertools import islice
 from pathlib import Path
 
-from boxvet.files import IMAGE_SUFFIXES, printable, walk
-from boxvet.formats.dataset import Annotations, Entry, Finding
+import numpy as np
+from PIL import Image
 
-ABSENT = "listed image is absent"
-# Label maps, which have the names of their photos.
-_MASK_FOLDER = re.compile(r"/(panoptic_\w+|Segmentation(Class|Object)\w*|\w*pixelmaps|masks?)(/|$)")
-# pix2pixHD names each picture after its input, with this ending.
-_TRANSLATED = "_synthesized_image"
+from boxvet import exif
+from boxvet.files import IMAGE_SUFFIXES, printable, walk
+from boxvet.formats.dataset import ABSENT, Annotations, Entry, Finding
+from boxvet.formats.image_index import MASK_FOLDER, ImageIndex
+
+# These hold label maps, which have the names of their photos.
+_LABEL_MAP_FOLDER = re.compile(r"/(panoptic_\w+|Segmentation(Class|Object)\w*|\w*pixelmaps)/")
+# In a label map, more than this share of the pixels equal the one beside them.
+_FLAT_SHARE = 0.9
+_PICTURES_SNIFFED = 3
+_FILES_SNIFFED = 20
+_UNREAD_PICTURE_SUFFIXES = (".heic", ".heif", ".jxl", ".jp2", ".ppm", ".pgm", ".dcm", ".dng", ".cr2", ".nef", ".arw")
 
 
 class Tree:
-    def __init__(self, root: Path, images: Path | None = None, only: Path | None = None) -> None:
+    def __init__(self, root: Path, scratch: Path, images: Path | None = None, only: Path | None = None) -> None:
         """`images` holds the pictures if `root` does not. `only` is the one annotation file to read."""
         self.root = root
+        self.scratch = scratch
         self.only = only
         self.images_root = images
-        self._narrowed: set[tuple[str, ...]] = set()
-        self._claims: dict[str, tuple[str, str, int]] = {}
 
     @cached_property
     def _listing(self) -> list[str]:
         return walk(self.root)
 
+    @cached_property
+    def _by_suffix(self) -> dict[str, list[str]]:
+        return grouped(self._listing, _suffix)
+
+    @cached_property
+    def _image_listing(self) -> list[str]:
+        return walk(self.images_root) if self.images_root else self._listing
+
+    def all_files(self, *endings: str) -> list[str]:
+        """The files whose lower-case names end so, even if one annotation file was named."""
+        suffixes = set(map(_suffix, endings))
+        files = (file for suffix in suffixes for file in self._by_suffix.get(suffix, ()))
+        return sorted(file for file in files if file.lower().endswith(endings))
+
     def files(self, *endings: str) -> list[Path]:
         """The annotation files whose lower-case names end so."""
-        listing = [str(self.only)] if self.only else self._listing
-        return [Path(file) for file in listing if file.lower().endswith(endings)]
+        if self.only:
+            return [self.only] if self.only.name.lower().endswith(endings) else []
+        return list(map(Path, self.all_files(*endings)))
+
+    def files_of_folders_with(self, ending: str, is_ours: Callable[[Path], bool]) -> list[Path]:
+        """For formats with a file for each image: all such files of each folder where an early one is of the format."""
+        listing = list(map(str, self.files(ending))) if self.only else self.all_files(ending)
+        ours: list[Path] = []
+        for files in grouped(listing, os.path.dirname).values():
+            not_empty = (file for file in map(Path, files) if file.is_file() and file.stat().st_size)
+            if any(map(is_ours, islice(not_empty, _FILES_SNIFFED))):
+                ours += map(Path, files)
+        return ours
 
     def source(self, path: Path | str) -> str:
         text = str(path)
@@ -45,95 +75,74 @@ class Tree:
         return printable(os.path.relpath(text, self.root))
 
     @cached_property
-    def texts(self) -> list[str]:
-        return [file for file in self._listing if file.endswith(".txt")]
-
-    @cached_property
     def images(self) -> list[str]:
-        listing = walk(self.images_root) if self.images_root else self._listing
-        return [file for file in listing if file[file.rfind(".") :].lower() in IMAGE_SUFFIXES]
+        """Without label maps."""
+        images = only_images(self._image_listing)
+        folders = grouped(images, lambda image: image.rpartition(os.sep)[0])
+        label_maps = {image for pictures in folders.values() if self._are_label_maps(pictures) for image in pictures}
+        return [image for image in images if image not in label_maps]
+
+    def _are_label_maps(self, pictures: list[str]) -> bool:
+        """Of one folder's pictures. A folder called mask may as well hold photos of people who wear one."""
+        place = f"/{self.source(pictures[0])}"
+        if MASK_FOLDER.search(place):
+            return all(map(_is_flat, pictures[:_PICTURES_SNIFFED]))
+        return bool(_LABEL_MAP_FOLDER.search(place))
+
+    def unread_pictures(self) -> list[str]:
+        """Pictures of kinds that boxvet cannot decode."""
+        return [file for file in self._image_listing if file.lower().endswith(_UNREAD_PICTURE_SUFFIXES)]
 
     @cached_property
-    def _by_ending(self) -> dict[tuple[str, ...], list[str]]:
-        """By stem; and, once `_narrow` has needed it, by stem and the folders above it."""
-        index: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for file in self.images:
-            folder, _, name = file.rpartition(os.sep)
-            if not _MASK_FOLDER.search(folder, len(str(self.images_root or self.root))):
-                index[(_stem(name).removesuffix(_TRANSLATED),)].append(file)
-        return dict(index)
+    def index(self) -> ImageIndex:
+        return ImageIndex(self.images, self.source)
 
-    def _narrow(self, parts: list[str]) -> tuple[list[str], bool]:
-        """The images of that stem whose folders end most like these, and whether all the folders matched."""
-        key: tuple[str, ...] = (_stem(parts[-1]),)
-        for folder in reversed(parts[:-1]):
-            if len(self._by_ending.get(key, ())) < 2:
-                break
-            if key not in self._narrowed:
-                self._narrowed.add(key)
-                for file in self._by_ending[key]:
-                    own = file.split(os.sep)
-                    self._by_ending.setdefault((*key, own[max(0, len(own) - 1 - len(key))]), []).append(file)
-            if (*key, folder) not in self._by_ending:
-                break
-            key = (*key, folder)
-        return self._by_ending.get(key, []), len(key) == len(parts)
+    def image_at(self, place: Path) -> str | None:
+        """The image of that folder and stem."""
+        folder, name = os.path.split(os.path.normpath(place))
+        return self.index.find_in(folder, name)
 
-    def _likeness(self, file: str, reference: str, hints: str) -> tuple[int, bool, int, int]:
-        own, parts = self.source(file).split("/"), reference.replace("\\", "/").split("/")
-        folders = sum(takewhile(bool, map(operator.eq, own[-2::-1], parts[-2::-1], strict=False)))
-        shared_words = set(_words(hints)) & set(_words("/".join(own[:-1])))
-        return folders, own[-1] == parts[-1], len(shared_words), -len(own)
+    def add_entry(self, annotations: Annotations, reference: str, split: str, hints: str, origin: str) -> Entry:
+        """The entry for an image that may lie anywhere. `hints` is the annotation file's source, as a rule."""
+        entry = Entry("", reference, split, origin=origin, reference=reference, hints=hints)
+        return self._add(annotations, entry, self.index.find(reference, hints))
 
-    def find_image(self, reference: str, hints: str = "") -> str | None:
-        """The image that a path from any computer means, with or without its suffix.
+    def add_entry_at(self, annotations: Annotations, place: Path, split: str, origin: str = "") -> Entry:
+        """For formats that say exactly where an image lies, so that a namesake is never taken for an absent one."""
+        reference = self.source(os.path.normpath(place))
+        if self.images_root:
+            return self.add_entry(annotations, reference, split, reference, origin)
+        return self._add(annotations, Entry("", reference, split, origin=origin), self.image_at(place))
 
-        Of several with that name, it is the one whose folders end most like the reference's, and then the one
-        whose path has most words of `hints`. A tie is a ValueError.
-        """
-        parts = [part for part in reference.replace("\\", "/").split("/") if part not in ("", ".")] or [""]
-        candidates, whole = self._narrow(parts)
-        if whole and len(candidates) > 1:
-            # The reference may be relative to the annotation file, which `hints` then names.
-            candidates = self._narrow(hints.split("/")[:-1] + parts)[0]
-        if len(candidates) < 2:
-            return candidates[0] if candidates else None
-        (likeness, best), (next_likeness, second) = sorted(
-            ((self._likeness(file, reference, hints), file) for file in candidates), reverse=True
-        )[:2]
-        if likeness == next_likeness:
-            raise ValueError(
-                f"{reference} could mean {self.source(best)} or {self.source(second)}; name its folder with --images"
-            )
-        return best
-
-    def add_entry(self, annotations: Annotations, reference: str, split: str, hints: str = "") -> Entry:
-        """The entry for an image. If the file is absent, that is noted, and the entry belongs to nothing."""
-        file = self.find_image(reference, hints)
-        entry = Entry(file or reference, self.source(file) if file else reference, split)
-        if file is None:
-            annotations.findings.append(Finding(ABSENT, reference))
-            return entry
-        claim = (reference, hints, len(annotations.entries))
-        earlier = self._claims.setdefault(file, claim)
-        # When val/1.jpg is absent, train/1.jpg must not get its boxes: a file goes to the reference that fits best.
-        ours, theirs = (self._likeness(file, *c[:2]) for c in (claim, earlier)) if earlier is not claim else ((), ())
-        if ours < theirs:
-            annotations.findings.append(Finding(ABSENT, reference, hints))
-        elif ours > theirs:
-            annotations.findings.append(Finding(ABSENT, *earlier[:2]))
-            annotations.entries[earlier[2]] = entry
-            self._claims[file] = (reference, hints, earlier[2])
+    def _add(self, annotations: Annotations, entry: Entry, image: str | None) -> Entry:
+        """If the image is absent, that is noted, and the entry belongs to nothing."""
+        if image is None:
+            annotations.findings.append(Finding(ABSENT, entry.source))
         else:
+            entry.path, entry.source = image, self.source(image)
             annotations.entries.append(entry)
         return entry
 
 
-def _stem(name: str) -> str:
-    name = unicodedata.normalize("NFC", name).lower()
-    stem, dot, suffix = name.rpartition(".")
-    return stem if dot + suffix in IMAGE_SUFFIXES else name
+def grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text.lower())
+def only_images(files: Iterable[str]) -> list[str]:
+    return [file for file in files if _suffix(file) in IMAGE_SUFFIXES]
+
+
+def _suffix(file: str) -> str:
+    return file[file.rfind(".") :].lower()
+
+
+def _is_flat(picture: str) -> bool:
+    try:
+        with exif.open_picture(picture) as image:
+            pixels = np.asarray(image if image.mode == "P" else image.convert("F"))
+    except OSError, ValueError, SyntaxError, Image.DecompressionBombError:
+        return True  # It speaks for neither, so the other pictures decide.
+    return bool(np.count_nonzero(pixels[:, 1:] == pixels[:, :-1]) > _FLAT_SHARE * pixels[:, 1:].size)

@@ -1,5 +1,6 @@
 """Takes in a pool that comes with labels, as from a simulator."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,7 +56,7 @@ def add(
     check_pool_name(workspace, pool)
     curation = curation or Curation()
     with workspace.scratch() as scratch:
-        given = read_dataset(dataset, scratch, curation, format, images, exif_frame)
+        given = read_dataset(dataset, scratch, curation, format, images, exif_frame, split_lists=False)
         vehicles_of = plan_attachments(given.classes, as_list(curation.attach))
         new_class_of = _map_classes(workspace, given, as_list(map), gone=list(vehicles_of))
         # A pool has no splits to repeat.
@@ -95,8 +96,9 @@ def _map_classes(workspace: Workspace, dataset: Dataset, rules: Sequence[str], g
     matched = [DROPPED if not name else ours for name, ours in zip(names, match_classes(workspace, names), strict=True)]
     used = {class_id for sample in dataset.samples for class_id in sample.boxes.classes.tolist()} - set(gone)
     if unknown := [dataset.classes[class_id] for class_id in sorted(used) if matched[class_id] is None]:
+        map_rule, drop_rule = shlex.quote(f"{unknown[0]}={workspace.classes[0]}"), shlex.quote(f"{unknown[0]}=")
         raise BoxvetError(
             f"The workspace has no class for {', '.join(unknown)}; its classes are {', '.join(workspace.classes)}. "
-            f"Map each with --map '{unknown[0]}={workspace.classes[0]}', or drop its boxes with --map '{unknown[0]}='."
+            f"Map each with --map {map_rule} or drop its boxes with --map {drop_rule}"
         )
     return [DROPPED if ours is None else ours for ours in matched]

@@ -50,7 +50,7 @@ def init(
         raise BoxvetError("--resplit draws every split anew, so it cannot be combined with --split.")
     root, curation = Path(folder).expanduser().resolve(), curation or Curation()
     with creating_workspace(root) as workspace, workspace.scratch() as scratch:
-        real = read_dataset(dataset, scratch, curation, format, images, exif_frame)
+        real = read_dataset(dataset, scratch, curation, format, images, exif_frame, split_lists=not resplit)
         fill_workspace(workspace, real, as_list(merge), as_list(keep), curation, as_list(split), resplit)
     return Workspace(root)
 
@@ -62,9 +62,10 @@ def read_dataset(
     format: str | None = None,
     images: Path | str | None = None,
     exif_frame: str | None = None,
+    split_lists: bool = True,
 ) -> Dataset:
     images = Path(images).expanduser() if images else None
-    read = read_annotations(Path(dataset).expanduser(), scratch, format=format, images=images)
+    read = read_annotations(Path(dataset).expanduser(), scratch, format=format, images=images, split_lists=split_lists)
     return measure(*read, sizes=curation.reshapes or bool(curation.attach), exif_frame=exif_frame)
 
 

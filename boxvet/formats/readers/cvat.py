@@ -5,7 +5,18 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from boxvet.boxes import turned
-from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Finding, Row, enclosing, number, split_named
+from boxvet.formats.dataset import (
+    ENCLOSED,
+    NO_AREA,
+    Annotations,
+    Entry,
+    Finding,
+    Row,
+    declared_size,
+    enclosing,
+    number,
+    split_named,
+)
 from boxvet.formats.documents import MALFORMED, explain, load_xml, mentions
 from boxvet.formats.tree import Tree
 
@@ -26,8 +37,8 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
             for image in root.iterfind("image"):
                 subset = image.get("subset", "")
                 split = split_named(subset, *reversed(name.split("/")))
-                entry = tree.add_entry(annotations, f"{subset}/{image.attrib['name']}", split, name)
-                entry.declared_size = (number(image.get("width", 0)), number(image.get("height", 0)))
+                entry = tree.add_entry(annotations, f"{subset}/{image.attrib['name']}", split, name, origin=name)
+                entry.declared_size = declared_size(image.get("width"), image.get("height"))
                 for shape in image:
                     _add_shape(shape, shape.get("label"), entry, name, annotations)
             _read_tracks(tree, root, name, annotations)
@@ -47,14 +58,14 @@ def _read_tracks(tree: Tree, root: Element, name: str, annotations: Annotations)
             frame = (subset, int(number(shape.get("frame"))))
             if frame not in frames:
                 split = split_named(subset, *reversed(name.split("/")))
-                frames[frame] = tree.add_entry(annotations, f"{subset}/frame_{frame[1]:06}", split, name)
+                frames[frame] = tree.add_entry(annotations, f"{subset}/frame_{frame[1]:06}", split, name, origin=name)
             _add_shape(shape, track.get("label"), frames[frame], name, annotations)
 
 
 def _add_shape(shape: Element, label: str | None, entry: Entry, name: str, annotations: Annotations) -> None:
     if shape.tag not in ("box", "polygon", "ellipse", "mask"):
         if shape.tag != "tag":
-            annotations.findings.append(Finding("shape with no area left out", entry.source, shape.tag))
+            annotations.findings.append(Finding(NO_AREA, entry.source, shape.tag))
         return
     try:
         entry.rows.append(_read_shape(shape, annotations.class_id(label)))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from boxvet.formats.cityscapes import add_frame
-from boxvet.formats.dataset import ANY_CLASS, Annotations, Entry, number, split_named
+from boxvet.formats.dataset import ANY_CLASS, Annotations, Entry, declared_size, number, split_named
 from boxvet.formats.documents import MALFORMED, explain, load_json
+from boxvet.formats.readers.cityscapes import add_frame
 from boxvet.formats.tree import Tree
 
 _LABELS = ("ignore", "pedestrian", "rider", "sitting person", "person (other)", "person group")
@@ -33,7 +33,7 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
 def _read_json(tree: Tree, file: Path, annotations: Annotations) -> None:
     content = load_json(file)
     entry = add_frame(tree, annotations, file.name, split_named(file.parent.parent.name))
-    entry.declared_size = (number(content["imgWidth"]), number(content["imgHeight"]))
+    entry.declared_size = declared_size(content.get("imgWidth"), content.get("imgHeight"))
     for item in content["objects"]:
         _add_box(entry, item["label"], item["bbox"], annotations)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from boxvet.formats.dataset import Annotations, Entry, enclosing, number, split_named
+from boxvet.formats.dataset import Annotations, Entry, declared_size, enclosing, number, split_named
 from boxvet.formats.documents import MALFORMED, explain, load_json
 from boxvet.formats.tree import Tree
 
@@ -25,7 +25,7 @@ def find(tree: Tree) -> list[Path]:
 def add_frame(tree: Tree, annotations: Annotations, name: str, split: str) -> Entry:
     """The entry of the frame that a file named CITY_SEQUENCE_FRAME_TYPE belongs to."""
     frame = "_".join(name.split("_")[:3])
-    return tree.add_entry(annotations, f"{frame}_leftImg8bit.png", split, "leftImg8bit")
+    return tree.add_entry(annotations, f"{frame}_leftImg8bit.png", split, "leftImg8bit", origin="")
 
 
 def read(tree: Tree, files: list[Path]) -> Annotations:
@@ -35,7 +35,7 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
         try:
             content = load_json(file)
             entry = add_frame(tree, annotations, file.name, split_named(file.parent.parent.name))
-            entry.declared_size = (number(content["imgWidth"]), number(content["imgHeight"]))
+            entry.declared_size = declared_size(content.get("imgWidth"), content.get("imgHeight"))
             for item in content["objects"]:
                 class_id = class_ids.get(item["label"].removesuffix("group"))
                 if class_id is None or item.get("deleted") or not item["polygon"]:

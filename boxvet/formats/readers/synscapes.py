@@ -2,13 +2,10 @@
 
 from pathlib import Path
 
-from boxvet.formats.cityscapes import CLASS_OF_ID
-from boxvet.formats.dataset import Annotations, Finding, number
+from boxvet.formats.dataset import ABSENT, HIDDEN, MOST_OCCLUSION, Annotations, Finding, number
 from boxvet.formats.documents import MALFORMED, explain, load_json, mentions
-from boxvet.formats.tree import ABSENT, Tree
-
-# The simulator also boxes objects that stand behind others.
-_MOST_OCCLUSION = 0.9
+from boxvet.formats.readers.cityscapes import CLASS_OF_ID
+from boxvet.formats.tree import Tree
 
 
 def find(tree: Tree) -> list[Path]:
@@ -27,12 +24,12 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
             if not tree.images_root and not (file.parents[1] / "img" / folder / f"{file.stem}.png").exists():
                 annotations.findings.append(Finding(ABSENT, f"img/{folder}/{file.stem}.png"))
                 continue
-            entry = tree.add_entry(annotations, f"img/{folder}/{file.stem}.png", "train")
+            entry = tree.add_entry(annotations, f"img/{folder}/{file.stem}.png", "train", "", "meta")
             for instance, box in instances["bbox2d"].items():
                 if instances["class"][instance] not in class_ids:
                     continue
-                if number(instances["occluded"][instance]) > _MOST_OCCLUSION:
-                    annotations.findings.append(Finding("box of a hidden object dropped", entry.source))
+                if number(instances["occluded"][instance]) > MOST_OCCLUSION:
+                    annotations.findings.append(Finding(HIDDEN, entry.source))
                     continue
                 left, top, right, bottom = (number(box[key]) for key in ("xmin", "ymin", "xmax", "ymax"))
                 entry.rows.append((class_ids[instances["class"][instance]], left, top, right, bottom))

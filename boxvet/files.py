@@ -7,8 +7,9 @@ import math
 import os
 import secrets
 import shutil
+import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -18,6 +19,7 @@ from boxvet.layout import LEDGER_FILE, OWN_FOLDERS, UNFINISHED_LEDGER
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff"}
 )
+_NAMES_SHOWN = 3
 
 
 def cache_folder() -> Path:
@@ -93,14 +95,20 @@ def mirror(folder: Path, sources: Mapping[str, Path | str]) -> None:
         link_or_copy(sources[name], folder / name)
 
 
-def prune(folder: Path, wanted: Mapping[str, object]) -> set[str]:
+def prune(folder: Path, wanted: Collection[str]) -> set[str]:
     """Delete the files of `folder` that are not wanted, and return the names that remain."""
     folder.mkdir(parents=True, exist_ok=True)
     with os.scandir(folder) as entries:
         present = {entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)}
-    for name in present - wanted.keys():
+    unwanted = present.difference(wanted)
+    for name in unwanted:
         (folder / name).unlink()
-    return present & wanted.keys()
+    return present - unwanted
+
+
+def is_empty(folder: Path) -> bool:
+    """But for hidden files, and for what a new file system has at its mount point."""
+    return all(name.startswith(".") or name == "lost+found" for name in os.listdir(folder))
 
 
 def walk(folder: Path, skipped: Collection[str] = ()) -> list[str]:
@@ -127,6 +135,22 @@ def _raise(error: OSError) -> None:
 def printable(path: str) -> str:
     """A path as text that can be stored, whatever bytes its names hold."""
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+
+def some_of(names: Sequence[str]) -> str:
+    """The first few of these files, for a message."""
+    shown = ", ".join(names[:_NAMES_SHOWN])
+    return f"{shown} and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else shown
+
+
+def is_damaged_database(path: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(path, timeout=120)) as db:
+            return bool(db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok")
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return True
+        raise
 
 
 def file_digest(path: Path) -> str:

@@ -8,8 +8,9 @@ from typing import Any
 
 from boxvet import detector
 from boxvet.boxes import Boxes
-from boxvet.formats.yolo import write_description, write_split
+from boxvet.formats.yolo import write_description
 from boxvet.formats.yolo_labels import boxes_of
+from boxvet.labeling.split_folder import write_labels
 from boxvet.metrics.detection import AveragePrecision, average_precision
 from boxvet.workspace import LabelledImage, Workspace
 
@@ -26,13 +27,32 @@ def resolve_init(workspace: Workspace, init: str, model: str, from_settings: boo
 def write_dataset(
     folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[LabelledImage]], locate: Callable[[str], str]
 ) -> None:
-    """A YOLO dataset whose data.yaml has no test split, so that nothing can pick a checkpoint on it."""
+    """A YOLO dataset with pictures of its own. `locate` gives the file of an image's name."""
+
+    def copy_pictures(image_folder: Path, pictures: Mapping[str, str]) -> None:
+        for file, name in pictures.items():
+            shutil.copyfile(locate(name), f"{image_folder}/{file}")
+
+    lay_out_dataset(folder, classes, splits, copy_pictures)
+
+
+def lay_out_dataset(
+    folder: Path,
+    classes: Sequence[str],
+    splits: Mapping[str, Sequence[LabelledImage]],
+    place_pictures: Callable[[Path, Mapping[str, str]], None],
+) -> None:
+    """A YOLO dataset whose data.yaml has no test split, so that nothing can pick a checkpoint on it.
+
+    `place_pictures` gets each split's folder of images, and the stored name for each of its file names.
+    """
     for split, images in splits.items():
-        entries: dict[str, tuple[str, str]] = {}
+        by_file: dict[str, LabelledImage] = {}
         for index, image in enumerate(images):
-            name = f"{index}-{image.name}" if image.name in entries else image.name
-            entries[name] = (locate(image.name), image.labels)
-        write_split(folder, split, entries)
+            is_repeat = image.name in by_file
+            by_file[f"{index}-{image.name}" if is_repeat else image.name] = image
+        image_folder = write_labels(folder, split, {file: image.labels for file, image in by_file.items()})
+        place_pictures(image_folder, {file: image.name for file, image in by_file.items()})
     write_description(folder / "data.yaml", classes, {"train": "images/train", "val": "images/val"})
     if "test" in splits:
         write_description(folder / "test.yaml", classes, {"train": "images/train", "val": "images/test"})

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,8 +23,11 @@ from boxvet.labeling.pools import (
     usable_images,
 )
 from boxvet.labeling.steering import steer_pools
-from boxvet.labeling.training import write_dataset
+from boxvet.labeling.training import lay_out_dataset
+from boxvet.layout import MIX_PICTURE_FOLDERS
 from boxvet.workspace import LabelledImage, Workspace
+from boxvet.workspace.copies import SharingCopier
+from boxvet.workspace.store import describe_damage
 
 _STAMP = ".inputs.json"
 
@@ -128,7 +131,7 @@ class Mixer:
 
 def check_audited(workspace: Workspace, pools: Sequence[str]) -> None:
     if unfinished := [f"{pool}: {describe_left(left)}" for pool in pools if (left := images_left(workspace, pool))]:
-        remedy = "Review the rest and run `boxvet pull-reviewed`, or use `boxvet train --when-audited`."
+        remedy = "Review the rest and run `boxvet pull-reviewed`, or add --when-audited to `train`."
         raise refuse_all("The audit is not finished.", [*unfinished, remedy])
 
 
@@ -143,13 +146,21 @@ def mix(workspace: Workspace, *, pools: Sequence[str] = (), ratios: Sequence[flo
     mixer = Mixer(workspace)
     mixer.check_sizes(pools, ratios)
     held_out = {split: workspace.real_images(split) for split in ("val", "test")}
+    copier = SharingCopier(workspace.store)
+
+    def place_pictures(image_folder: Path, pictures: Mapping[str, str]) -> None:
+        if lacking := copier.mirror(image_folder, pictures):
+            raise BoxvetError(describe_damage(lacking))
+
     folders = []
     with workspace.lock("mixes"):
+        for image_folder in workspace.root.glob(MIX_PICTURE_FOLDERS):
+            copier.reuse(image_folder)
         for pool, ratio in itertools.product(pools, ratios):
             drawn, folder = mixer.draw(pool, ratio), workspace.root / "mixes" / f"{pool}-{ratio:g}"
             assert drawn, "its size was checked"
             (folder / _STAMP).unlink(missing_ok=True)
-            write_dataset(folder, workspace.classes, {"train": drawn.images, **held_out}, workspace.store.location)
+            lay_out_dataset(folder, workspace.classes, {"train": drawn.images, **held_out}, place_pictures)
             _write_manifest(workspace, folder, pool, drawn)
             write_file(folder / _STAMP, json.dumps([pool, ratio, drawn.digest]))
             folders.append(folder)

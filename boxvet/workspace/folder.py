@@ -1,8 +1,11 @@
 """The workspace: one movable folder with the settings, the ledger and the image store."""
 
+import copy
+import errno
 import json
 import os
 import shutil
+import sqlite3
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -15,9 +18,11 @@ from filelock import FileLock, Timeout
 from boxvet.arguments import as_list
 from boxvet.console import note
 from boxvet.errors import BoxvetError
-from boxvet.layout import CONFIG_FILE, LEDGER_FILE, STORE_FOLDER
+from boxvet.layout import CONFIG_FILE, LEDGER_FILE, LINKS_PARTED, SERVED_FOLDER, STORE_FOLDER
 from boxvet.workspace import ledger
 from boxvet.workspace.config import Config, PolicySettings, read_config
+from boxvet.workspace.full_disk import if_the_disk_allows, is_refused_write
+from boxvet.workspace.parting import part_links
 from boxvet.workspace.store import ImageStore
 
 SPLITS = ("train", "val", "test")
@@ -46,6 +51,12 @@ def default_root() -> Path:
     return Path(os.environ.get("BOXVET_WORKSPACE") or next(nearest, here))
 
 
+def shared_root() -> Path | None:
+    """The folder that an existing server has, under the same path, as its LOCAL_FILES_DOCUMENT_ROOT."""
+    named = os.environ.get("BOXVET_SHARED_IMAGES", "").strip()
+    return Path(os.path.abspath(os.path.expanduser(named))) if named else None
+
+
 class Workspace:
     """An open workspace. Each thread needs one of its own."""
 
@@ -58,9 +69,42 @@ class Workspace:
             )
         settings = self.root / CONFIG_FILE
         self.config = read_config(settings) if settings.exists() else Config()
-        self.db = ledger.connect(self.root / ledger_file)
-        self._close = weakref.finalize(self, self.db.close)
-        self.store = ImageStore(self.root / STORE_FOLDER, self.db)
+        self.is_read_only = False
+        """The disk was full or read-only when the workspace was opened, so it can be read but not changed."""
+        self.is_in_memory = False
+        """It is a copy from `in_memory`, for which no file is to be written."""
+        try:
+            self._use(ledger.connect(self.root / ledger_file))
+        except sqlite3.OperationalError as error:
+            if not is_refused_write(error):
+                raise
+            self.is_read_only = True
+            self._use(ledger.read_without_writing(self.root / ledger_file))
+        if ledger_file == LEDGER_FILE and not self.is_read_only:
+            self.part_old_links()
+
+    def _use(self, db: sqlite3.Connection) -> None:
+        self.db = db
+        self._close = weakref.finalize(self, db.close)
+        self.store = ImageStore(self.root / STORE_FOLDER, db)
+
+    def part_old_links(self) -> None:
+        """Done once: no later command links to the store or to a served picture."""
+        if (self.root / LINKS_PARTED).exists():
+            return
+        folders = [self.store.folder, self.root / SERVED_FOLDER]
+        if shared := shared_root():
+            folders.append(shared / self.id)
+        with if_the_disk_allows("Pools and mixes may still share their bytes with the store"), self.lock("links"):
+            part_links(folders)
+            (self.root / LINKS_PARTED).touch()
+
+    def in_memory(self) -> Workspace:
+        """The same workspace with a copy of the ledger, whose changes last until it is closed."""
+        twin = copy.copy(self)
+        twin.is_in_memory = True
+        twin._use(ledger.copy_in_memory(self.db))
+        return twin
 
     def close(self) -> None:
         self._close()
@@ -147,6 +191,12 @@ class Workspace:
     @contextmanager
     def try_lock(self, subject: str, seconds: float = 0) -> Iterator[bool]:
         """Yields whether the lock came in time."""
+        if self.is_in_memory:
+            yield True  # No other command sees this ledger.
+            return
+        if self.is_read_only:
+            # Whoever takes a lock is about to change something that the ledger could not record.
+            raise OSError(errno.EROFS, "The workspace cannot be written to", str(self.root))
         (self.root / ".locks").mkdir(exist_ok=True)
         lock = FileLock(self.root / ".locks" / subject)
         with suppress(Timeout):

@@ -1,24 +1,28 @@
 """The image store: one read-only file for each picture, named by content."""
 
 import hashlib
+import os
 import sqlite3
 import stat
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import batched, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from boxvet.console import progress
+from boxvet.console import progress, tracked
 from boxvet.cores import thread_count
-from boxvet.files import write_file
+from boxvet.errors import BoxvetError
+from boxvet.files import some_of, write_file
+from boxvet.layout import STORE_FOLDER
 from boxvet.workspace.ledger import transaction
 
 if TYPE_CHECKING:
-    from boxvet.workspace.pictures import Likeness, Pixels, Reshaping
+    from boxvet.workspace.pictures import Likeness, Picture, Pixels, Reshaping
 
+READ_ONLY = 0o444
 _FILES_PER_TASK, _TASKS_PER_COMMIT = 8, 64
 _LARGE_BLOCK = 30 << 20
 _MOST_BYTES = 1 << 29
@@ -47,12 +51,15 @@ class Taken:
     image: StoredImage
     original: Likeness
     """Of the picture as it was given, before any reshaping."""
+    checksum: str | None = None
+    """Of the stored file, if one was written that differs from the file given."""
 
 
 class ImageStore:
     def __init__(self, folder: Path, db: sqlite3.Connection) -> None:
         self.folder = folder
         self._db = db
+        self._one_query_at_a_time = threading.Lock()
 
     def location(self, name: str) -> str:
         """As text, since building a `Path` for each of many thousand images shows in a pull's time."""
@@ -61,15 +68,64 @@ class ImageStore:
     def path(self, name: str) -> Path:
         return Path(self.location(name))
 
-    def is_intact(self, image: StoredImage) -> bool:
-        """A file that was stored as it came is known by its hash, and a converted one, a PNG, by its pixels."""
-        from boxvet.workspace.pictures import UnreadablePicture, upright_rgb
+    def checked_location(self, name: str) -> str:
+        """Like `location`, but a picture that is missing or damaged is refused."""
+        if not self.is_intact(name):
+            raise BoxvetError(describe_damage([name]))
+        return self.location(name)
 
+    def is_intact(self, name: str, copy: Path | str | None = None) -> bool:
+        """Whether the stored file of this name, or else a `copy` of it, is the picture that was taken in."""
         try:
-            content = self.path(image.name).read_bytes()
-            return _id_of(content) == image.id or upright_rgb(content).likeness.pixels == image.pixels
-        except OSError, UnreadablePicture:
+            return self.holds(name, read_picture_file(copy or self.location(name)))
+        except OSError:
             return False
+
+    def holds(self, name: str, content: bytes) -> bool:
+        """Whether a file with this content is the picture of that name."""
+        image_id, digest = name.partition(".")[0], id_of(content)
+        if digest == image_id or digest in self.hashes_of(name):
+            return True
+        # Earlier releases kept no checksum of a converted picture.
+        image, picture = self.look_up(image_id), _decoded(content)
+        return image is not None and picture is not None and picture.likeness.pixels == image.pixels
+
+    def hashes_of(self, name: str) -> list[str]:
+        """That of the file that was taken in and, if it is another, that of the stored one."""
+        image_id = name.partition(".")[0]
+        with self._one_query_at_a_time:
+            rows = self._db.execute("SELECT checksum FROM checksums WHERE image = ?", [image_id]).fetchall()
+        return [image_id, *(checksum for (checksum,) in rows)]
+
+    def put_back(self, name: str, content: bytes) -> None:
+        write_file(self.location(name), content, mode=READ_ONLY)
+
+    def accept_as_it_is(self, name: str) -> bool:
+        """Let a changed picture count as the one taken in, if its labels can still fit it. Returns whether they can."""
+        image = self.look_up(name.partition(".")[0])
+        picture = _decoded(read_picture_file(self.location(name))) if self.path(name).is_file() else None
+        if image is None or picture is None or (picture.width, picture.height) != (image.width, image.height):
+            return False
+        self._note_checksum(image.id, id_of(picture.content))
+        self.put_back(name, picture.content)
+        return True
+
+    def _note_checksum(self, image_id: str, checksum: str) -> None:
+        self._db.execute("INSERT OR REPLACE INTO checksums VALUES (?, ?)", [image_id, checksum])
+
+    def look_up(self, image_id: str) -> StoredImage | None:
+        with self._one_query_at_a_time:
+            rows = self._db.execute("SELECT * FROM images WHERE id = ?", [image_id]).fetchall()
+        return StoredImage(*rows[0]) if rows else None
+
+    def names_in_use(self) -> list[str]:
+        """Those of the real images and of the pools' images."""
+        in_use = "SELECT image FROM members UNION SELECT image FROM real_images"
+        return [name for (name,) in self._db.execute(f"SELECT id || suffix FROM images WHERE id IN ({in_use})")]
+
+    def damaged(self, names: Collection[str]) -> list[str]:
+        """Those that are missing or damaged."""
+        return [name for name in tracked("Checking the pictures", names) if not self.is_intact(name)]
 
     def add(self, pictures: Iterable[Incoming], count: int) -> Iterator[Taken | str]:
         """Copy pictures in, yielding for each its stored image or why it has none. Equal pictures share one."""
@@ -77,29 +133,29 @@ class ImageStore:
         from boxvet.workspace.pictures import Likeness, UnreadablePicture, from_pixels, upright_rgb
 
         is_empty = self._db.execute("SELECT 1 FROM images").fetchone() is None
-        one_at_a_time = threading.Lock()
-
-        def look_up(image_id: str) -> StoredImage | None:
-            with one_at_a_time:
-                rows = self._db.execute("SELECT * FROM images WHERE id = ?", [image_id]).fetchall()
-            return StoredImage(*rows[0]) if rows else None
 
         def copy_in(incoming: Incoming) -> Taken | str:
             given, reshaping = incoming
             try:
-                content = _read(given) if isinstance(given, Path) else repr(given.shape).encode() + given.tobytes()
+                content = (
+                    read_picture_file(given)
+                    if isinstance(given, Path)
+                    else repr(given.shape).encode() + given.tobytes()
+                )
             except OSError as error:
                 return error.strerror or str(error)
-            image_id = _id_of(content + repr(tuple(reshaping)).encode() if reshaping else content)
-            if not (is_empty or reshaping) and (image := look_up(image_id)) and self.path(image.name).exists():
-                return Taken(image, Likeness(image.pixels, image.thumbnail))
+            image_id = id_of(content + repr(tuple(reshaping)).encode() if reshaping else content)
+            known = None if is_empty or reshaping else self.look_up(image_id)
+            if known and self.is_intact(known.name):
+                return Taken(known, Likeness(known.pixels, known.thumbnail))
             try:
                 picture = upright_rgb(content, reshaping) if isinstance(given, Path) else from_pixels(given, reshaping)
             except UnreadablePicture as error:
                 return str(error)
             image = StoredImage(image_id, picture.suffix, picture.width, picture.height, *picture.likeness)
-            write_file(self.location(image.name), picture.content, mode=0o444)
-            return Taken(image, picture.original)
+            write_file(self.location(image.name), picture.content, mode=READ_ONLY)
+            checksum = None if picture.content == content else id_of(picture.content)
+            return Taken(image, picture.original, checksum)
 
         def copy_all_in(part: Iterable[Incoming]) -> list[Taken | str]:
             return [copy_in(incoming) for incoming in part]
@@ -117,6 +173,8 @@ class ImageStore:
 
     def _register(self, taken: Taken) -> Taken:
         image = taken.image
+        if taken.checksum:
+            self._note_checksum(image.id, taken.checksum)
         if self._db.execute("INSERT OR IGNORE INTO images VALUES (?, ?, ?, ?, ?, ?)", image).rowcount:
             return taken
         first = self._db.execute("SELECT * FROM images WHERE pixels = ?", [image.pixels]).fetchone()
@@ -127,12 +185,28 @@ class ImageStore:
         return Taken(StoredImage(*first), taken.original)
 
 
-def _id_of(content: bytes) -> str:
+def describe_damage(names: Sequence[str]) -> str:
+    return (
+        f"{len(names)} pictures in {STORE_FOLDER}/ are missing or damaged: {some_of(names)}. "
+        "Run `boxvet repair`, and name a backup or the folder that they came from."
+    )
+
+
+def _decoded(content: bytes) -> Picture | None:
+    from boxvet.workspace.pictures import UnreadablePicture, upright_rgb
+
+    try:
+        return upright_rgb(content)
+    except UnreadablePicture:
+        return None
+
+
+def id_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
-def _read(file: Path) -> bytes:
-    details = file.stat()
+def read_picture_file(file: Path | str) -> bytes:
+    details = os.stat(file)
     if not stat.S_ISREG(details.st_mode) or details.st_size > _MOST_BYTES:
         raise OSError(f"not a file of at most {_MOST_BYTES >> 20} MB")
     with open(file, "rb", buffering=0) as opened:

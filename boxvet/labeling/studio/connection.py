@@ -1,6 +1,7 @@
 """Which Label Studio a command talks to: the one that the environment names, else the embedded one."""
 
 import os
+import re
 from urllib.parse import urlsplit
 
 import httpx
@@ -9,6 +10,8 @@ from boxvet.errors import BoxvetError
 from boxvet.labeling.studio.client import Studio
 from boxvet.labeling.studio.server import EmbeddedServer
 from boxvet.workspace import Workspace
+
+_PROJECT_PAGE = re.compile(r"/projects(/\d+(/.*)?)?$")
 
 
 def external_server(workspace: Workspace | None) -> tuple[str, str] | None:
@@ -40,15 +43,22 @@ def _server_address(variable: str, url: str) -> str:
     if not valid:
         raise BoxvetError(f"{variable} must look like https://host or http://host:8080, with no password.")
     # People paste the address of the page that they have open.
-    return f"{parts.scheme}://{parts.netloc}{parts.path.partition('/projects')[0].rstrip('/')}"
+    sub_path = _PROJECT_PAGE.sub("", parts.path.rstrip("/"))
+    return f"{parts.scheme}://{parts.netloc}{sub_path}"
 
 
 def connect(workspace: Workspace) -> Studio:
     """The embedded server is started if need be."""
-    if external := external_server(workspace):
-        public_url = os.environ.get("BOXVET_PUBLIC_URL", "").strip()
-        return Studio(*external, public_url=public_url and _server_address("BOXVET_PUBLIC_URL", public_url))
-    return connect_embedded(workspace)
+    return connect_external(workspace) or connect_embedded(workspace)
+
+
+def connect_external(workspace: Workspace | None) -> Studio | None:
+    """The server that the environment names, if it names one."""
+    external = external_server(workspace)
+    if external is None:
+        return None
+    public_url = os.environ.get("BOXVET_PUBLIC_URL", "").strip()
+    return Studio(*external, public_url=public_url and _server_address("BOXVET_PUBLIC_URL", public_url))
 
 
 def connect_embedded(workspace: Workspace) -> Studio:

@@ -1,26 +1,23 @@
 """Gets a pool's pictures to the server: through a folder that it can read, or else by upload."""
 
 import mimetypes
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import quote, urlsplit
 
+from boxvet.console import note
 from boxvet.errors import BoxvetError
-from boxvet.files import mirror
+from boxvet.files import IMAGE_SUFFIXES, prune
 from boxvet.labeling.studio.client import NotFound, Rejected, Studio
 from boxvet.labeling.studio.projects import Project
 from boxvet.workspace import Workspace
+from boxvet.workspace.copies import Copier
+from boxvet.workspace.folder import shared_root
+from boxvet.workspace.store import ImageStore, describe_damage
 
 _FILES_PER_UPLOAD = 100  # Django's limit.
 _BYTES_PER_UPLOAD = 20_000_000
-
-
-def shared_root() -> Path | None:
-    """The folder that an existing server has, under the same path, as its LOCAL_FILES_DOCUMENT_ROOT."""
-    named = os.environ.get("BOXVET_SHARED_IMAGES", "").strip()
-    return Path(os.path.abspath(os.path.expanduser(named))) if named else None
 
 
 def shared_folder(workspace: Workspace, pool: str) -> Path | None:
@@ -40,12 +37,8 @@ def serve_pool(project: Project) -> None:
     """Let the server read this pool's pictures and nothing else, also after the workspace has moved."""
     if (served := _served(project)) is None:
         return
-    workspace, (root, folder) = project.workspace, served
-    query = "SELECT id || suffix FROM members JOIN images ON id = image WHERE pool = ?"
-    mirror(
-        folder,
-        {name: workspace.store.location(name) for (name,) in workspace.db.execute(query, [project.pool])},
-    )
+    root, folder = served
+    _renew_served(project, folder)
     storages = project.studio.call("GET", "/api/storages/localfiles/", params={"project": project.id})
     if any(storage["path"] == str(folder) for storage in storages):
         return
@@ -61,12 +54,38 @@ def serve_pool(project: Project) -> None:
         ) from error
 
 
-def is_served(studio: Studio, url: str, stored: Path) -> bool:
+def _renew_served(project: Project, folder: Path) -> None:
+    """Delete the pictures that have left the pool, and copy those that a task shows and the folder has lost."""
+    workspace = project.workspace
+    members = "SELECT id || suffix FROM members JOIN images ON id = image WHERE pool = ?"
+    wanted = {name for (name,) in workspace.db.execute(members, [project.pool])}
+    # After an older ledger was restored, people may be answering tasks whose pictures it does not know yet.
+    unread = workspace.db.execute("SELECT image FROM tasks WHERE project = ? AND unread", [project.row])
+    wanted |= {f"{image}{suffix}" for (image,) in unread for suffix in IMAGE_SUFFIXES}
+    present = prune(folder, wanted)
+    with_task = f"{members} AND id IN (SELECT image FROM tasks WHERE project = ?)"
+    lost = {name for (name,) in workspace.db.execute(with_task, [project.pool, project.row])} - present
+    if lacking := Copier(workspace.store).fill(folder, lost):
+        note(f"Some tasks of {project.pool} have no picture. {describe_damage(lacking)}")
+
+
+def public_path(studio: Studio) -> str:
+    """The sub-path under which annotators reach the server, if any. boxvet may reach it under another."""
+    return urlsplit(studio.public_url).path
+
+
+def path_on_server(studio: Studio, url: str) -> str:
+    """A task's picture, as boxvet has to ask for it."""
+    return url.removeprefix(public_path(studio))
+
+
+def is_served(studio: Studio, url: str, store: ImageStore, name: str) -> bool:
     """Whether the editor would get this very picture."""
     try:
-        return studio.request("GET", urljoin(studio.url, url), follow_redirects=True).content == stored.read_bytes()
+        served = studio.request("GET", path_on_server(studio, url), follow_redirects=True)
     except NotFound:
         return False
+    return store.holds(name, served.content)
 
 
 class PictureUrls:
@@ -74,14 +93,17 @@ class PictureUrls:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._base = urlsplit(project.studio.url).path
+        self._base = public_path(project.studio)
         self._checked = False
 
     def of(self, names: Sequence[str]) -> list[str]:
-        """The first time, one of them is fetched, so that no annotator meets a broken task."""
+        """Copies or uploads them. The first time, one of them is fetched, so that no annotator meets a broken task."""
         if served := _served(self._project):
-            folder = quote(served[1].relative_to(served[0]).as_posix())
-            urls = [f"{self._base}/data/local-files/?d={folder}/{name}" for name in names]
+            root, folder = served
+            if lacking := Copier(self._project.workspace.store).fill(folder, names):
+                raise BoxvetError(describe_damage(lacking))
+            place = quote(folder.relative_to(root).as_posix())
+            urls = [f"{self._base}/data/local-files/?d={place}/{name}" for name in names]
         else:
             self._upload([name for name in names if name not in self._uploaded])
             urls = [self._uploaded[name] for name in names]
@@ -91,7 +113,7 @@ class PictureUrls:
         return urls
 
     def _check(self, name: str, url: str) -> None:
-        if not is_served(self._project.studio, url, self._project.workspace.store.path(name)):
+        if not is_served(self._project.studio, url, self._project.workspace.store, name):
             raise BoxvetError(
                 f"Label Studio at {self._project.studio.url} does not serve the picture {url}, so no task was "
                 "sent. Check that its data folder is writable and that no proxy blocks /data/."
@@ -113,7 +135,7 @@ class PictureUrls:
         batch: list[Path] = []
         size = 0
         for index, name in enumerate(names, start=1):
-            batch.append(self._project.workspace.store.path(name))
+            batch.append(Path(self._project.workspace.store.checked_location(name)))
             size += batch[-1].stat().st_size
             if index == len(names) or len(batch) == _FILES_PER_UPLOAD or size > _BYTES_PER_UPLOAD:
                 files = {path.name: (path.name, path.read_bytes(), mimetypes.guess_type(path)[0]) for path in batch}

@@ -63,8 +63,6 @@ def test_damaged_pictures_and_the_remedy(workspace, tmp_path):
         shutil.copy(other, path)
     other.unlink()
     assert problems(check_files(workspace))["files"].startswith("3 pictures")
-    for path in (converted, plain):
-        path.unlink()
     take_in(workspace, generated, "gen")
     assert not problems(check_files(workspace))
 

@@ -42,5 +42,6 @@ for command in (
     reporting.report,
     care.backup,
     care.doctor,
+    care.repair,
 ):
     main.add_command(command)

@@ -11,7 +11,3 @@ class Check:
     """A note is about something that is not set up yet, or could not be checked."""
     finding: str
     remedy: str = ""
-
-
-def some_of(names: list[str]) -> str:
-    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)

@@ -1,46 +1,79 @@
-"""Checks of what a workspace cannot make again: the ledger, the pictures and the trained weights."""
+"""Checks of a workspace's files: the ledger, the pictures and their copies, the trained weights and the caches."""
 
 from collections.abc import Iterator
 
-from boxvet.console import tracked
+from boxvet.files import is_damaged_database, some_of
 from boxvet.labeling.states import DECIDED
-from boxvet.pipeline.doctor.check import Check, some_of
+from boxvet.layout import LINKS_PARTED
+from boxvet.pipeline.doctor.check import Check
+from boxvet.pipeline.doctor.copies import bad_copies
 from boxvet.workspace import Workspace
-from boxvet.workspace.store import StoredImage
+from boxvet.workspace.checkpoints import is_whole, kept_weights
 
 RESTORE = (
-    "Keep a copy of the damaged ledger, put a backup's ledger.sqlite in its place, and run "
-    "`boxvet pull-reviewed --full` for the answers given since."
+    "Move ledger.sqlite to another folder, with ledger.sqlite-wal and -shm if they exist. Put a backup's "
+    "ledger.sqlite in its place, and run `boxvet pull-reviewed --full` for the answers given since."
 )
 
 
-def check_ledger(workspace: Workspace) -> Iterator[Check]:
+def ledger_damage(workspace: Workspace) -> str | None:
     db = workspace.db
-    unfounded = f"SELECT count(*) FROM members WHERE state IN {DECIDED} AND answer IS NULL"
     if (damage := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-        yield Check("ledger", "problem", f"It is damaged: {' '.join(damage.split())}.", RESTORE)
-    elif orphan := db.execute("PRAGMA foreign_key_check").fetchone():
-        yield Check("ledger", "problem", f"Rows of {orphan[0]} refer to {orphan[2]} that are gone.", RESTORE)
-    elif count := db.execute(unfounded).fetchone()[0]:
-        yield Check("ledger", "problem", f"{count} images count as reviewed, but have no answer.", RESTORE)
+        return f"It is damaged: {' '.join(damage.split())}."
+    if orphan := db.execute("PRAGMA foreign_key_check").fetchone():
+        return f"Rows of {orphan[0]} refer to {orphan[2]} that are gone."
+    if count := db.execute(f"SELECT count(*) FROM members WHERE state IN {DECIDED} AND answer IS NULL").fetchone()[0]:
+        return f"{count} images count as reviewed, but have no answer."
+    return None
+
+
+def check_ledger(workspace: Workspace) -> Iterator[Check]:
+    if damage := ledger_damage(workspace):
+        yield Check("ledger", "problem", damage, RESTORE)
     else:
-        (events,) = db.execute("SELECT count(*) FROM review_events").fetchone()
+        (events,) = workspace.db.execute("SELECT count(*) FROM review_events").fetchone()
         yield Check("ledger", "ok", f"It is whole, with {events} review events.")
 
 
 def check_files(workspace: Workspace) -> Iterator[Check]:
-    query = "SELECT * FROM images WHERE id IN (SELECT image FROM members UNION SELECT image FROM real_images)"
-    images, store = [StoredImage(*row) for row in workspace.db.execute(query)], workspace.store
-    faulty = [store.location(one.name) for one in tracked("Checking the pictures", images) if not store.is_intact(one)]
-    if faulty:
+    yield from _check_pictures(workspace)
+    yield from _check_kept_weights(workspace)
+    caches = (workspace.root / "embeddings").glob("*.sqlite")
+    if damaged := [str(file) for file in caches if is_damaged_database(file)]:
+        finding = f"{len(damaged)} caches of embeddings are damaged: {some_of(damaged)}."
+        yield Check("files", "note", finding, "Nothing is lost: `boxvet score` makes them again when it needs them.")
+
+
+def _check_pictures(workspace: Workspace) -> Iterator[Check]:
+    store = workspace.store
+    names = store.names_in_use()
+    damaged = [store.location(name) for name in store.damaged(names)]
+    changed = [copy.path for copy in bad_copies(workspace)]
+    if damaged:
         remedy = (
-            "Copy them from a backup. Or, for a pool's pictures, delete them and run the `prelabel` or `add` that "
-            "took them in again."
+            "Run `boxvet repair`, which looks for good copies in the workspace. If some are left, run it again and "
+            "name a backup, or the folder that they came from."
         )
-        yield Check("files", "problem", f"{len(faulty)} pictures are missing or damaged: {some_of(faulty)}.", remedy)
-    else:
-        yield Check("files", "ok", f"All {len(images)} pictures are as they were taken in.")
-    weights = (f"runs/{run}/weights/best.pt" for (run,) in workspace.db.execute("SELECT id FROM runs"))
-    if missing := [file for file in weights if not (workspace.root / file).exists()]:
-        remedy = "Their scores are safe. Copy them from a backup if you need the detectors."
-        yield Check("files", "note", f"The weights of {len(missing)} runs are missing: {some_of(missing)}.", remedy)
+        yield Check("files", "problem", f"{len(damaged)} pictures are missing or damaged: {some_of(damaged)}.", remedy)
+    if changed:
+        finding = f"{len(changed)} copies of pictures have been changed: {some_of(changed)}."
+        yield Check("files", "problem", finding, "Run `boxvet repair`.")
+    if not damaged and not changed:
+        yield Check("files", "ok", f"All {len(names)} pictures, and their copies here, are as they were taken in.")
+    if not (workspace.root / LINKS_PARTED).exists():
+        finding = "Pools and mixes may still share their bytes with the store, so do not save over their pictures."
+        yield Check(
+            "files", "note", finding, "Make room for two more copies of the store; the next command parts them."
+        )
+
+
+def _check_kept_weights(workspace: Workspace) -> Iterator[Check]:
+    files = kept_weights(workspace.db)
+    missing = [file for file in files if not (workspace.root / file).exists()]
+    damaged = [file for file in files if (workspace.root / file).exists() and not is_whole(workspace.root / file)]
+    remedy = "Their scores are safe. If you need the detectors, run `boxvet repair` and name a backup"
+    if damaged:
+        finding = f"{len(damaged)} files of weights are damaged: {some_of(damaged)}."
+        yield Check("files", "problem", finding, f"{remedy}; if not, delete them.")
+    if missing:
+        yield Check("files", "note", f"{len(missing)} files of weights are missing: {some_of(missing)}.", f"{remedy}.")

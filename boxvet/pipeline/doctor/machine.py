@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from boxvet.files import cache_folder
 from boxvet.labeling.teacher import current_teacher
 from boxvet.pipeline.doctor.check import Check
 from boxvet.workspace import Workspace
+from boxvet.workspace.checkpoints import is_whole
 from boxvet.workspace.config import Config
 
 _TOO_LITTLE, _LITTLE = 10**9, 5 * 10**9
@@ -45,14 +45,16 @@ def check_weights(workspace: Workspace | None) -> Iterator[Check]:
     for init, model in sorted(start for start in starts if start[0] != "scratch"):
         file = pretrained_file(model) if init == "pretrained" else base / Path(init).expanduser()
         if init != "pretrained":
-            yield _is_whole(file, "Correct `init` or `inits` in boxvet.toml.")
+            yield _check_checkpoint(file, "Correct `init` or `inits` in boxvet.toml.")
         elif file.exists():
-            yield _is_whole(file, "Delete it, and it is downloaded again.")
+            yield _check_checkpoint(file, "Delete it, and it is downloaded again.")
         else:
             remedy = f"With no internet, save it as {file}, or pass --init scratch."
             yield Check("weights", "note", f"{file.name} will be downloaded when it is first needed.", remedy)
     if workspace and (teacher := current_teacher(workspace)):
-        yield _is_whole(teacher.weights, "Copy it from a backup, or run `boxvet teacher` again.")
+        yield _check_checkpoint(
+            teacher.weights, "Run `boxvet repair` and name a backup, or run `boxvet teacher` again."
+        )
     for kind in dict.fromkeys(config.score.encoders):
         source = getattr(config.score, kind)
         if is_at_hand(kind, source, base):
@@ -62,16 +64,10 @@ def check_weights(workspace: Workspace | None) -> Iterator[Check]:
             yield Check("weights", "note", f"{source or kind} is not on this machine.", remedy)
 
 
-def _is_whole(weights: Path, remedy: str) -> Check:
+def _check_checkpoint(weights: Path, remedy: str) -> Check:
     if not weights.is_file():
         return Check("weights", "problem", f"{weights} is missing.", remedy)
-    # torch writes a zip, whose checksums show damage that loading it would not.
-    try:
-        with zipfile.ZipFile(weights) as archive:
-            is_whole = archive.testzip() is None
-    except zipfile.BadZipFile:
-        is_whole = False
-    if is_whole:
+    if is_whole(weights):
         return Check("weights", "ok", f"{weights} is whole.")
     return Check("weights", "problem", f"{weights} is damaged, or is no checkpoint.", remedy)
 

@@ -1,17 +1,16 @@
 """Checks of Label Studio: that it answers, takes the token, and serves the pictures to nobody else."""
 
 from collections.abc import Iterator
-from urllib.parse import urljoin
 
 import httpx
 
 from boxvet.errors import BoxvetError
 from boxvet.labeling.pools import images_left
 from boxvet.labeling.studio.client import EMBEDDED, Studio
-from boxvet.labeling.studio.connection import external_server
+from boxvet.labeling.studio.connection import connect_external
 from boxvet.labeling.studio.editor import parse_task_key
 from boxvet.labeling.studio.install import VERSION
-from boxvet.labeling.studio.pictures import is_served
+from boxvet.labeling.studio.pictures import is_served, path_on_server, public_path
 from boxvet.labeling.studio.projects import known_project, last_project
 from boxvet.labeling.studio.server import EmbeddedServer
 from boxvet.pipeline.doctor.check import Check
@@ -23,19 +22,19 @@ _BOTH_VARIABLES = "LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY"
 def check_server(workspace: Workspace | None) -> Iterator[Check]:
     embedded = workspace and EmbeddedServer(workspace)
     try:
-        external = external_server(workspace)
+        external = connect_external(workspace)
     except BoxvetError as error:
         yield Check("server", "problem", str(error), f"Correct or unset {_BOTH_VARIABLES}.")
         return
     pools = [pool for pool in workspace.pools() if images_left(workspace, pool)] if workspace else []
     servers = {pool: last[0] for pool in pools if workspace and (last := last_project(workspace, pool))}
     if external:
-        studio = Studio(*external)
+        studio = external
     elif elsewhere := [f"{pool} is being audited at {name}." for pool, name in servers.items() if name != EMBEDDED]:
         yield Check("server", "problem", " ".join(elsewhere), f"Set {_BOTH_VARIABLES} to that server's.")
         return
-    elif embedded and (url := embedded.running_url()):
-        studio = Studio(url, embedded.credentials().token, embedded)
+    elif workspace and embedded and (url := embedded.running_url()):
+        studio = Studio(url, embedded.credentials().token, embedded, workspace.config.studio.public_url)
     else:
         finding = "The embedded Label Studio is not running, so its token and pictures were not checked."
         yield Check("server", "note", finding, "Commands start it when they need it; `boxvet studio up` does so now.")
@@ -91,13 +90,20 @@ def _check_pictures(workspace: Workspace, studio: Studio, pool: str) -> Check:
             return Check("images", "note", f"{pool} has no open task to check.", remedy)
         for url, image in pictures.items():
             (name,) = workspace.db.execute("SELECT id || suffix FROM images WHERE id = ?", [image]).fetchone()
-            if not is_served(studio, url, workspace.store.path(name)):
+            if not url.startswith(f"{public_path(studio)}/data/"):
                 remedy = (
-                    "Run `boxvet pull-reviewed`, which serves a folder of pictures again. If they were uploaded, "
-                    "delete the open tasks in Label Studio first, and its uploaded files."
+                    "Correct BOXVET_PUBLIC_URL, or `public_url` in boxvet.toml. If the address has changed, delete the "
+                    f"open tasks in Label Studio, and run `boxvet prelabel --pool {pool}`."
+                )
+                finding = f"The picture {url} of {pool} is not under {studio.public_url}, where annotators work."
+                return Check("images", "problem", finding, remedy)
+            if not is_served(studio, url, workspace.store, name):
+                remedy = (
+                    "Run `boxvet repair`, then `boxvet pull-reviewed`, which serves a folder of pictures again. "
+                    "If they were uploaded, delete the open tasks in Label Studio first, and its uploaded files."
                 )
                 return Check("images", "problem", f"Annotators cannot see {url} of {pool}.", remedy)
-            if studio.as_stranger(urljoin(studio.url, url)).is_success:
+            if studio.as_stranger(path_on_server(studio, url)).is_success:
                 remedy = "Have the proxy in front of Label Studio pass /data/ on to it, rather than serve those files."
                 return Check("images", "problem", f"Anyone can read the pictures of {pool}.", remedy)
     except (BoxvetError, httpx.HTTPError) as error:

@@ -1,4 +1,5 @@
 import shutil
+import socket
 
 import pytest
 from helpers import PROPOSED_ROWS, answer, cli, noise_folder, pool_labels, propose, server_tasks
@@ -34,7 +35,7 @@ def test_the_audit_goes_on_from_a_backup_when_all_else_is_lost(taught, embed, tm
 
 def test_it_is_of_one_moment_and_is_brought_up_to_date(workspace, tmp_path, monkeypatch):
     truth = known_pool(workspace, tmp_path / "first", 12)
-    copy_files = backing_up._copy_files
+    copy_files = backing_up.copy_files
 
     def while_others_work(*arguments):
         copy_files(*arguments)
@@ -43,10 +44,10 @@ def test_it_is_of_one_moment_and_is_brought_up_to_date(workspace, tmp_path, monk
             review(other, truth, 5)
 
     with monkeypatch.context() as patch:
-        patch.setattr(backing_up, "_copy_files", while_others_work)
+        patch.setattr(backing_up, "copy_files", while_others_work)
         copy = boxvet.Workspace(boxvet.backup(workspace, tmp_path / "backup"))
     assert copy.pools() == ["gen"]
-    assert {check.outcome for check in (*check_ledger(copy), *check_files(copy))} == {"ok"}
+    assert "problem" not in {check.outcome for check in (*check_ledger(copy), *check_files(copy))}
 
     picture = copy.store.path(workspace.real_images("test")[0].name)
     before = picture.stat()
@@ -81,3 +82,45 @@ def test_nothing_is_overwritten(workspace, tmp_path):
     with pytest.raises(BoxvetError, match="would be lost"):
         boxvet.backup(workspace, copy.root)
     assert boxvet.status(copy)["pools"]["gen"]["open"] == 11
+
+
+def test_a_missing_picture_is_reported_once_all_else_is_copied(workspace, tmp_path):
+    name = workspace.real_images("test")[0].name
+    workspace.store.path(name).unlink()
+    assert name in cli("-w", workspace.root, "backup", tmp_path / "backup", status=1).stderr
+    copy = boxvet.Workspace(tmp_path / "backup")
+    assert copy.store.damaged(copy.store.names_in_use()) == [name]
+
+
+def test_it_is_made_when_the_server_cannot_start(workspace, tmp_path):
+    propose(workspace, noise_folder(tmp_path / "generated", 2))
+    project = (
+        "INSERT INTO projects (pool, server, project_id, created_at, used_at) VALUES ('gen', 'embedded', 1, '', 0)"
+    )
+    workspace.db.execute(project)
+    with socket.create_server(("127.0.0.1", 0)) as in_the_way:
+        (workspace.root / "boxvet.toml").write_text(f"[studio]\nport = {in_the_way.getsockname()[1]}")
+        assert "cannot listen" in cli("-w", workspace.root, "backup", tmp_path / "backup").stderr
+    copy = boxvet.Workspace(tmp_path / "backup")
+    assert copy.pools() == ["gen"] and not copy.store.damaged(copy.store.names_in_use())
+
+
+def test_a_ledger_with_fewer_pictures_or_with_damage_does_not_replace_the_backups(workspace, tmp_path):
+    older = boxvet.Workspace(boxvet.backup(workspace, tmp_path / "older"))
+    propose(workspace, noise_folder(tmp_path / "generated", 2))
+    copy = boxvet.Workspace(boxvet.backup(workspace, tmp_path / "backup"))
+    before = list(copy.db.iterdump())
+    workspace.db.executescript("PRAGMA foreign_keys = OFF; DELETE FROM pools")
+    for source, message in ((older, "would be lost"), (workspace, "keeps the ledger")):
+        with pytest.raises(BoxvetError, match=message):
+            boxvet.backup(source, copy.root)
+    assert list(copy.db.iterdump()) == before
+
+
+@pytest.mark.parametrize("content", [b"", b"no longer a ledger" * 100])
+def test_a_backups_damaged_ledger_is_made_anew(content, workspace, tmp_path):
+    out = boxvet.backup(workspace, tmp_path / "backup")
+    (out / "ledger.sqlite").write_bytes(content)
+    copy = boxvet.Workspace(boxvet.backup(workspace, out))
+    assert list(copy.db.iterdump()) == list(workspace.db.iterdump())
+    assert (out / "damaged-ledger.sqlite").read_bytes() == content

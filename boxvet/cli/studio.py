@@ -23,8 +23,11 @@ def up() -> None:
 
     Example: boxvet studio up
     """
-    access = boxvet.studio_up(open_workspace())
+    workspace = open_workspace()
+    access = boxvet.studio_up(workspace)
     click.echo(f"Label Studio is running at {access.url}")
+    if public_url := workspace.config.studio.public_url:
+        click.echo(f"People reach it at {public_url}")
     for pool, link in access.links.items():
         click.echo(f"Review {pool} at {link}")
     printing.print_login(access.login)
@@ -49,7 +52,7 @@ def invite(reset: bool) -> None:
     click.echo(link := boxvet.studio_invite(open_workspace(), reset=reset))
     click.echo("Whoever signs up can change or delete every project, so pull often.", err=True)
     if urlsplit(link).hostname in ("127.0.0.1", "localhost"):
-        click.echo(
+        printing.advise(
             "The link works on this machine or through an SSH tunnel. To open the embedded server to other machines, "
             "set `host` and `public_url` under [studio] in boxvet.toml, then run `boxvet studio down` and this again.",
             err=True,
@@ -60,7 +63,17 @@ def invite(reset: bool) -> None:
 def env() -> None:
     """Print its URL and token as NAME=value lines, for your own scripts.
 
+    If the environment names an existing server, that one's URL is printed, and nothing is started.
+
     Example: export $(boxvet studio env)
     """
-    access = boxvet.studio_up(open_workspace())
+    from boxvet.labeling.studio.connection import external_server
+
+    workspace = open_workspace()
+    if external := external_server(workspace):
+        url, _ = external
+        click.echo(f"LABEL_STUDIO_URL={url}")
+        click.echo("Its token is in LABEL_STUDIO_API_KEY already, and is never printed.", err=True)
+        return
+    access = boxvet.studio_up(workspace)
     click.echo(f"LABEL_STUDIO_URL={access.url}\nLABEL_STUDIO_API_KEY={access.token}")

@@ -11,6 +11,7 @@ import click
 
 import boxvet
 from boxvet.errors import BoxvetError
+from boxvet.suggestions import naming_workspace, with_pasteable_commands
 
 type Function = Callable[..., Any]
 
@@ -44,6 +45,15 @@ class Command(click.Command):
 
     @override
     def invoke(self, context: click.Context) -> Any:
+        with naming_workspace(named_workspace()):
+            try:
+                return self._invoke_or_refuse(context)
+            except click.UsageError:
+                raise
+            except click.ClickException as refusal:
+                raise click.ClickException(with_pasteable_commands(refusal.message)) from refusal
+
+    def _invoke_or_refuse(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
         except BoxvetError as error:
@@ -53,10 +63,18 @@ class Command(click.Command):
         except OSError as error:
             raise click.ClickException(f"{error}. Check the path, its permissions and the free disk space.") from error
         except sqlite3.Error as error:
-            raise click.ClickException(
-                f"The workspace's ledger cannot be used: {error}. Check the free disk space and the folder's "
-                "permissions. If `boxvet doctor` finds the ledger damaged, restore it from a backup."
-            ) from error
+            raise click.ClickException(_describe_ledger_error(error)) from error
+
+
+def _describe_ledger_error(error: sqlite3.Error) -> str:
+    from boxvet.workspace.full_disk import is_refused_write
+
+    if is_refused_write(error):
+        return (
+            f"The workspace cannot be written to ({error}). Check the free disk space and the folder's permissions. "
+            "Meanwhile, status works, and so do export and backup to another disk."
+        )
+    return f"The workspace's ledger cannot be used: {error}. `boxvet doctor` says how to restore it from a backup."
 
 
 class Group(Command, click.Group):

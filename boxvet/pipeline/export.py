@@ -1,24 +1,28 @@
 """Writes a pool, real splits or a mix as a dataset of its own."""
 
 import re
-import secrets
 import shutil
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock
 
 from boxvet.arguments import as_list
 from boxvet.console import note
 from boxvet.errors import BoxvetError
-from boxvet.files import write_csv
+from boxvet.files import is_empty, write_csv
 from boxvet.formats import coco, voc, yolo
 from boxvet.formats.exported import Exported
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.pools import describe_left, images_left, usable_images
-from boxvet.labeling.steering import steer_pools
+from boxvet.labeling.steering import steer, steer_pools
 from boxvet.layout import OWN_FOLDERS
 from boxvet.pipeline.mixes import Mixer, check_audited
 from boxvet.workspace import SPLITS, LabelledImage, Workspace
+from boxvet.workspace.full_disk import if_the_disk_allows
+from boxvet.workspace.store import describe_damage
 
 WRITERS = {"yolo": yolo.write, "coco": coco.write, "voc": voc.write}
 _LONGEST_STEM = 100
@@ -35,33 +39,77 @@ def export(
 ) -> dict[str, int]:
     """Write the real `splits` (all by default); or a `pool`; or with `ratio` too, its mix and the real val and test.
 
-    `out` must be new or empty. Returns how many images each split of the export has.
+    `out` must be new or empty. Returns how many images each split of the export has. Damaged pictures are left out,
+    which is raised once the rest is written.
     """
     out = Path(out).expanduser().resolve()
     if format not in WRITERS:
         raise BoxvetError(f"--format takes {', '.join(WRITERS)}, and not {format}.")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise BoxvetError(f"{out} exists and is not an empty folder. Name a new one.")
+    _check_empty(out)
     if any(out.is_relative_to(workspace.root / name) for name in OWN_FOLDERS):
         raise BoxvetError(f"{out} lies in a folder that boxvet rewrites. Name another.")
-    if pool is not None:
-        steer_pools(workspace, workspace.pools([pool]), reorder=False)
-    chosen = _choose(workspace, pool, ratio, as_list(splits))
+    with _steered(workspace, pool) as steered:
+        wanted = _choose(steered, pool, ratio, as_list(splits))
+    damaged = set(workspace.store.damaged({image.name for images in wanted.values() for image in images}))
+    chosen = {split: [image for image in images if image.name not in damaged] for split, images in wanted.items()}
     exported = _named(workspace, chosen, pool)
     if format == "yolo" and (count := sum(len(image.crowds) for images in exported.values() for image in images)):
         note(f"YOLO has no crowd regions, so {count} are left out. COCO and VOC keep them.")
-    unfinished = out.with_name(f".{out.name}-{secrets.token_hex(4)}.partial")
-    try:
+    with _filling(out) as unfinished:
         WRITERS[format](unfinished, workspace.classes, exported)
         pairs = (pair for split in chosen for pair in zip(chosen[split], exported[split], strict=True))
         if certified := [[copy.stem] for image, copy in pairs if image.certified]:
             write_csv(unfinished / "certified.csv", ["stem"], certified)
-        out.mkdir(exist_ok=True)
-        for part in unfinished.iterdir():
-            part.rename(out / part.name)
-    finally:
-        shutil.rmtree(unfinished, ignore_errors=True)
+    if damaged:
+        raise BoxvetError(f"{out} has only the images that are intact. {describe_damage(sorted(damaged))}")
     return {split: len(images) for split, images in exported.items()}
+
+
+def _check_empty(out: Path) -> None:
+    if out.exists() and not (out.is_dir() and is_empty(out)):
+        raise BoxvetError(f"{out} exists and is not an empty folder. Name a new one.")
+
+
+@contextmanager
+def _steered(workspace: Workspace, pool: str | None) -> Iterator[Workspace]:
+    """The workspace with the pool's policy applied: in memory alone, if its disk takes no change."""
+    if pool is None:
+        yield workspace
+        return
+    is_saved = False
+    with if_the_disk_allows(f"pools/{pool} is not brought up to date"):
+        steer_pools(workspace, workspace.pools([pool]), reorder=False)
+        is_saved = True
+    if is_saved:
+        yield workspace
+        return
+    with workspace.in_memory() as unsaved:
+        steer(unsaved, pool, reorder=False)
+        yield unsaved
+
+
+@contextmanager
+def _filling(out: Path) -> Iterator[Path]:
+    """Yields a hidden folder, whose files move to `out` if the block succeeds.
+
+    It lies within `out`, which may be a mount point, or the only folder that we may write to.
+    """
+    is_new = not out.exists()
+    out.mkdir(parents=True, exist_ok=True)
+    unfinished, lock = out / ".export.partial", out / ".export.lock"
+    with FileLock(lock):
+        try:
+            _check_empty(out)
+            # A killed export leaves it behind.
+            shutil.rmtree(unfinished, ignore_errors=True)
+            yield unfinished
+            for part in unfinished.iterdir():
+                part.rename(out / part.name)
+        finally:
+            shutil.rmtree(unfinished, ignore_errors=True)
+            lock.unlink(missing_ok=True)
+            if is_new and not any(out.iterdir()):
+                out.rmdir()
 
 
 def _choose(
@@ -106,9 +154,11 @@ def _named(
 
     def exported(image: LabelledImage) -> Exported:
         stem = plain_stem(image)
-        stem += f"-{image.name[:12]}" * (uses[stem.casefold()] > 1)
+        if uses[stem.casefold()] > 1:
+            stem += f"-{image.name[:12]}"
         taken[stem] += 1
-        stem += f"-{taken[stem]}" * (taken[stem] > 1)  # A pool may hold a real training image.
+        if taken[stem] > 1:  # A pool may hold a real training image.
+            stem += f"-{taken[stem]}"
         boxes = (boxes_of(image.labels), boxes_of(image.crowds))
         return Exported(workspace.store.path(image.name), stem, image.width, image.height, *boxes)
 

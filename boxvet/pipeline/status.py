@@ -1,34 +1,34 @@
 """Where a workspace stands, from the ledger alone."""
 
-import shlex
+import shutil
 from typing import Any
 
-from boxvet.labeling.pools import write_pools
-from boxvet.labeling.push import awaits_proposals, tasks_to_send
+from boxvet.labeling.pools import write_pool
 from boxvet.labeling.statistics import pool_status
 from boxvet.pipeline.mixes import outdated_mixes
-from boxvet.pipeline.results import Row, write_results
+from boxvet.pipeline.next_command import mix_commands, next_command
+from boxvet.pipeline.results import results, write_results
+from boxvet.suggestions import pasteable
 from boxvet.workspace import SPLITS, Workspace
 from boxvet.workspace.findings import FINDINGS_FILE, count_findings, write_findings
+from boxvet.workspace.full_disk import if_the_disk_allows
 
 
 def status(workspace: Workspace) -> dict[str, Any]:
     """What `boxvet status --json` prints. Views of the ledger are written again if they are gone."""
-    pool_folders = workspace.root / "pools"
-    write_pools(workspace, [p for p in workspace.pools() if not (pool_folders / p / "manifest.csv").exists()])
-    if not (workspace.root / FINDINGS_FILE).exists():
-        write_findings(workspace)
-    if not (workspace.root / "first-look").exists():
-        from boxvet.pipeline.first_look import write_contact_sheets
-
-        write_contact_sheets(workspace)
+    current = None
+    with if_the_disk_allows("Pools and tables are not written again"):
+        _restore_views(workspace)
+        current = write_results(workspace)
+    if current is None:
+        current = results(workspace)
 
     real = {split: workspace.real_labels(split) for split in SPLITS}
     teacher = workspace.db.execute(
         "SELECT id, origin, imgsz, val_map, val_map50 FROM teachers ORDER BY id DESC LIMIT 1"
     ).fetchone()
     pools = {pool: pool_status(workspace, pool) for pool in workspace.pools()}
-    current = write_results(workspace)
+    command = next_command(workspace)
     return {
         "workspace": str(workspace.root),
         "dataset": workspace.dataset_name,
@@ -46,24 +46,31 @@ def status(workspace: Workspace) -> dict[str, Any]:
             "outdated": workspace.db.execute("SELECT count(*) FROM cells").fetchone()[0] - len(current),
         },
         "outdated_mixes": outdated_mixes(workspace),
-        "next": _next_command(workspace, teacher is not None, pools, current),
+        "mix_commands": [pasteable(own) for own in mix_commands(workspace)],
+        "next": pasteable(command) if command else None,
     }
 
 
-def _next_command(workspace: Workspace, has_teacher: bool, pools: dict[str, Any], current: list[Row]) -> str | None:
-    needs_teacher = not pools or any(awaits_proposals(workspace, pool) for pool in pools)
-    if needs_teacher and not has_teacher:
-        return "boxvet teacher"
-    if not pools:
-        return "boxvet prelabel IMAGES --pool NAME"
-    for pool in pools:
-        if tasks_to_send(workspace, pool):
-            return f"boxvet prelabel --pool {shlex.quote(pool)}"
-    if not all(pool["finished"] for pool in pools.values()):
-        return "boxvet pull-reviewed"
-    trained = {(row["generator"], row["ratio"]) for row in current}
-    once_trained = {
-        tuple(row) for row in workspace.db.execute("SELECT generator, ratio FROM cells WHERE design = 'ratios'")
-    }
-    untrained = set(pools) - {generator for generator, _ in trained}
-    return "boxvet train" if untrained or once_trained - trained else None
+def _restore_views(workspace: Workspace) -> None:
+    if not (workspace.root / FINDINGS_FILE).exists():
+        write_findings(workspace)
+    if not (workspace.root / "first-look").exists():
+        from boxvet.pipeline.first_look import write_contact_sheets
+
+        write_contact_sheets(workspace)
+    for pool in workspace.pools():
+        if not (workspace.root / "pools" / pool / "manifest.csv").exists():
+            _restore_pool(workspace, pool)
+
+
+def _restore_pool(workspace: Workspace, pool: str) -> None:
+    folder = workspace.root / "pools" / pool
+    with workspace.lock_pool(pool):
+        was_gone = not folder.exists()
+        try:
+            write_pool(workspace, pool)
+        except OSError:
+            # It may have been deleted to free the very space that half of it would take up again.
+            if was_gone:
+                shutil.rmtree(folder, ignore_errors=True)
+            raise

@@ -1,8 +1,10 @@
 """Small builders shared by the tests."""
 
 import csv
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 from click.testing import CliRunner
@@ -126,6 +128,12 @@ def open_next(annotator, workspace, pool="gen"):
 
 def start_draft(annotator, task):
     return annotator.call("POST", f"/api/tasks/{task['id']}/drafts", json={"result": task["predictions"][0]["result"]})
+
+
+def restore_ledger(workspace, backup):
+    """Put a backup's ledger in the place of the workspace's, and leave every other file as it is."""
+    with closing(sqlite3.connect(backup / "ledger.sqlite")) as older:
+        older.backup(workspace.db)
 
 
 def cli(*arguments, status=0):

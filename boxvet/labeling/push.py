@@ -6,20 +6,24 @@ import time
 from collections.abc import Sequence
 from itertools import batched
 
-from boxvet.console import progress
-from boxvet.errors import StudioUnavailable
+from boxvet.console import note, progress
+from boxvet.errors import BoxvetError, StudioUnavailable
 from boxvet.labeling.reviews import Changes
+from boxvet.labeling.settling import shows_rejection
 from boxvet.labeling.states import CHECK_ROUND, OPEN
-from boxvet.labeling.studio.client import Json
+from boxvet.labeling.studio.client import ImportFailed, Json, NotFound
 from boxvet.labeling.studio.editor import MODEL_VERSION, editor_regions, task_key
 from boxvet.labeling.studio.pictures import PictureUrls
 from boxvet.labeling.studio.projects import Project
 from boxvet.labeling.sync import forget_tasks, refresh
+from boxvet.labeling.verdicts import LOAD_MARKER_REGION, REJECTION
 from boxvet.workspace import Workspace
 
 # Larger imports keep annotators' submits waiting for the server's database.
 TASKS_PER_IMPORT = 500
 _IMPORT_ATTEMPTS = 5
+# A background import that has not ended by then was lost by the server's workers.
+_IMPORT_LOST_SECONDS = 3600
 
 UNPROPOSED = """
     FROM members WHERE pool = :pool AND state IN ('pending', 'spare')
@@ -56,6 +60,7 @@ def push(project: Project, pictures: PictureUrls) -> int:
     """Returns how many tasks were sent."""
     db = project.workspace.db
     if project.get("import_sent_at") is not None:
+        _await_background_import(project)
         refresh(project, Changes())
     # In the queue's order, which people who work down the table of tasks then follow too.
     waiting = db.execute(
@@ -97,6 +102,10 @@ def task_content(project: Project, image: str, round_number: int, url: str) -> t
         "version": request["version"],
     }
     result = editor_regions(json.loads(request["regions"]), project.workspace.classes)
+    if not result:
+        result.append(LOAD_MARKER_REGION)
+    if shows_rejection(project.workspace, project.pool, image, round_number):
+        result.append(REJECTION)
     return data, {"model_version": MODEL_VERSION, "score": request["place"], "result": result}
 
 
@@ -104,17 +113,49 @@ def _import(project: Project, requests: Sequence[sqlite3.Row], tasks: list[Json]
     """If not all boxes arrived, returns the requests by the ids of their tasks."""
     db = project.workspace.db
     db.execute("UPDATE projects SET import_sent_at = ? WHERE id = ?", [time.time(), project.row])
-    path = f"/api/projects/{project.id}/import"
-    imported = project.studio.call("POST", path, params={"return_task_ids": "true"}, json=tasks)
-    if "task_ids" not in imported:
-        # Label Studio Enterprise imports in the background.
+
+    def note_queued(import_id: int) -> None:
+        db.execute("UPDATE projects SET import_id = ? WHERE id = ?", [import_id, project.row])
+
+    try:
+        imported = project.studio.send_import(project.id, note_queued, params={"return_task_ids": "true"}, json=tasks)
+    except ImportFailed:
+        _forget_import(project)
+        raise
+    task_ids = imported.get("task_ids") or []
+    if len(task_ids) != len(tasks):
+        # Which task is which has to be read from the server.
+        _forget_import(project)
         refresh(project, Changes())
+        if imported["task_count"] != len(tasks):
+            raise BoxvetError(
+                f"Label Studio stored {imported['task_count']} of {len(tasks)} tasks. Nothing is lost: run this again."
+            )
         return {}
-    sent = dict(zip(imported["task_ids"], requests, strict=True))
+    sent = dict(zip(task_ids, requests, strict=True))
     with project.workspace.transaction():
         db.executemany(
             "INSERT OR REPLACE INTO tasks (project, task_id, image, round, version, place) VALUES (?, ?, ?, ?, ?, ?)",
             [(project.row, task_id, *request[:4]) for task_id, request in sent.items()],
         )
-        db.execute("UPDATE projects SET import_sent_at = NULL WHERE id = ?", [project.row])
+        db.execute("UPDATE projects SET imported_at = ? WHERE id = ?", [project.studio.clock.isoformat(), project.row])
+        _forget_import(project)
     return {} if imported["prediction_count"] == len(tasks) else sent
+
+
+def _await_background_import(project: Project) -> None:
+    """One that an earlier command left running. Sending its tasks again meanwhile would double them."""
+    if (import_id := project.get("import_id")) is None:
+        return
+    if time.time() < project.get("import_sent_at") + _IMPORT_LOST_SECONDS:
+        note("Waiting for Label Studio to finish the last import.")
+        try:
+            project.studio.await_import(project.id, import_id)
+        except (ImportFailed, NotFound) as error:
+            note(f"The last import did not arrive whole, so what is missing is sent again. {error}")
+    _forget_import(project)
+
+
+def _forget_import(project: Project) -> None:
+    change = "UPDATE projects SET import_sent_at = NULL, import_id = NULL WHERE id = ?"
+    project.workspace.db.execute(change, [project.row])

@@ -59,17 +59,20 @@ class Pusher:
                     if not self._move:
                         check_not_elsewhere(workspace, studio, self._pool)
                     project = create_project(workspace, studio, self._pool)
-                refresh(project, changes := Changes())
+                changes = Changes()
+                refresh(project, changes)
+                serve_pool(project)
+            pictures = PictureUrls(project)
+            while self._more_to_come.get():
+                with workspace.lock_pool(self._pool):
+                    self.pushed += push(project, pictures)
+            with workspace.lock_pool(self._pool):
+                # The server may have answers about images that have only now got a proposal in a restored ledger.
+                refresh(project, changes)
                 if changes.answers or changes.withdrawn:
                     note(
                         f"Pulled {changes.answers} new or changed answers on the way; {changes.withdrawn} were deleted."
                     )
-            pictures = PictureUrls(project)
-            while self._more_to_come.get():
-                with workspace.lock_pool(self._pool):
-                    serve_pool(project)
-                    self.pushed += push(project, pictures)
-            with workspace.lock_pool(self._pool):
                 steer(workspace, self._pool, afresh=True)
                 self.pushed += keep_up(project, MOST_REVISED, pictures)
             self.link, self.login = project.link, studio.embedded.login() if studio.embedded else None

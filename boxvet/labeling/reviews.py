@@ -1,15 +1,26 @@
 """Writes answers into the ledger, as review events."""
 
 import json
+import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from boxvet.formats.label_studio import is_rejected_by_reviewer
 from boxvet.labeling.proposals import go_back_to_shown
+from boxvet.labeling.recovery import recover_request
 from boxvet.labeling.regions import find_edits
-from boxvet.labeling.settling import RESTORED, WITHDRAWN, history_of, settle, shown_regions
-from boxvet.labeling.states import CHECK_ROUND, DECIDED, OPEN
+from boxvet.labeling.settling import (
+    RESTORED,
+    WITHDRAWN,
+    has_request,
+    history_of,
+    settle,
+    shown_regions,
+    shows_rejection,
+)
+from boxvet.labeling.states import CHECK_ROUND, OPEN
 from boxvet.labeling.studio.client import Json
 from boxvet.labeling.studio.editor import parse_task_key
 from boxvet.labeling.verdicts import Question, judge
@@ -35,24 +46,34 @@ def identify(workspace: Workspace, task: Json) -> tuple[str, str, int] | None:
     if (key := parse_task_key(task)) is None:
         return None
     identity = (str(task["data"].get("pool")), *key)
-    query = "SELECT 1 FROM requests WHERE pool = ? AND image = ? AND round = ?"
-    return identity if workspace.db.execute(query, identity).fetchone() else None
+    return identity if has_request(workspace, *identity) else None
 
 
 def record_tasks(
-    workspace: Workspace, tasks: Iterable[Json], changes: Changes, users: Mapping[int, str], live: bool
+    workspace: Workspace,
+    tasks: Iterable[Json],
+    changes: Changes,
+    users: Mapping[int, str],
+    live: bool,
+    without_picture: Container[int] = (),
 ) -> None:
-    """Take in whole tasks, `live` from the server or else from an export. Call inside a transaction."""
-    class_ids = {name: index for index, name in enumerate(workspace.classes)}
+    """Take in whole tasks, `live` from the server or else from an export. Call inside a transaction.
+
+    `without_picture` has the ids of tasks whose picture the server does not serve.
+    """
     touched = set()
     for task in tasks:
-        if (identity := identify(workspace, task)) is None:
+        known = identify(workspace, task)
+        if not known:
+            recover_request(workspace, task)
+        identity = known or identify(workspace, task)
+        if identity is None:
             changes.foreign_tasks += 1
             continue
-        if events := _new_events(workspace, task, identity, class_ids, changes, users, live):
-            _append(workspace, events)
-            if identity[2] != CHECK_ROUND:
-                touched.add(identity[:2])
+        events = _new_events(workspace, task, identity, changes, users, live, task["id"] not in without_picture)
+        append_events(workspace, events)
+        if (events or not known) and identity[2] != CHECK_ROUND:
+            touched.add(identity[:2])
         if any(draft.get("annotation") for draft in task.get("drafts") or ()):
             changes.warnings[UNSENT_EDIT] += 1
     # Only now, so that answers which arrive together are weighed together.
@@ -64,10 +85,10 @@ def _new_events(
     workspace: Workspace,
     task: Json,
     identity: tuple[str, str, int],
-    class_ids: Mapping[str, int],
     changes: Changes,
     users: Mapping[int, str],
     live: bool,
+    picture_is_served: bool,
 ) -> list[Json]:
     pool, image, round_number = identity
     annotations = {_name(annotation): annotation for annotation in task.get("annotations") or ()}
@@ -84,18 +105,14 @@ def _new_events(
     if annotations and round_number == 0 and all(event["round"] == CHECK_ROUND for event in all_history):
         go_back_to_shown(workspace, pool, image, task, next(iter(annotations.values())))
     events = []
-    seen = {(event["answer"], event["answered_at"]) for event in history}
     for name, annotation in sorted(annotations.items(), key=lambda item: _moment(item[1]["updated_at"])):
-        if (name, _moment(annotation["updated_at"])) not in seen:
-            size = workspace.db.execute("SELECT width, height FROM images WHERE id = ?", [image]).fetchone()
-            proposal, shown = (
-                shown_regions(workspace, pool, image, number) for number in (min(round_number, 0), round_number)
-            )
-            event = _answer_event(annotation, Question(proposal, shown, class_ids, *size), users)
+        if _is_new(annotation, history, live):
+            event = _answer_event(annotation, _question(workspace, *identity, picture_is_served), users)
             events.append(place | event | {"answer": name})
             changes.answers += 1
-            if event["reason"] and event["verdict"] in DECIDED:
-                changes.warnings[event["reason"]] += 1
+            if event["reason"]:
+                prefix = "an answer is suspect: " if event["verdict"] == "suspect" else ""
+                changes.warnings[prefix + event["reason"]] += 1
     for name, last in {event["answer"]: event for event in history}.items():
         if not outdated and name not in annotations and last["verdict"] not in (WITHDRAWN, RESTORED):
             events.append(place | _mark(WITHDRAWN, version) | {"answer": name})
@@ -107,12 +124,43 @@ def _new_events(
     return events
 
 
+def _is_new(annotation: Json, history: list[sqlite3.Row], live: bool) -> bool:
+    """Whether the ledger lacks this version of an answer."""
+    version = (_name(annotation), _moment(annotation["updated_at"]))
+    recorded = [
+        event
+        for event in history
+        if (event["answer"], event["answered_at"]) == version and event["verdict"] not in (WITHDRAWN, RESTORED)
+    ]
+    if not recorded:
+        return True
+    # A review need not change an answer's time. So an export, which may be old, cannot take a rejection back.
+    last = recorded[-1]
+    was_rejected = last["verdict"] == "suspect" and is_rejected_by_reviewer(json.loads(last["payload"]))
+    if is_rejected_by_reviewer(annotation):
+        return not was_rejected and last["verdict"] != "skipped"
+    return was_rejected and live
+
+
+def _question(workspace: Workspace, pool: str, image: str, round_number: int, picture_is_served: bool) -> Question:
+    width, height = workspace.db.execute("SELECT width, height FROM images WHERE id = ?", [image]).fetchone()
+    return Question(
+        proposal=shown_regions(workspace, pool, image, min(round_number, 0)),
+        shown=shown_regions(workspace, pool, image, round_number),
+        class_ids={name: index for index, name in enumerate(workspace.classes)},
+        width=width,
+        height=height,
+        shows_rejection=shows_rejection(workspace, pool, image, round_number),
+        picture_is_served=picture_is_served,
+    )
+
+
 def _mark(verdict: str, moment: str) -> Json:
     blank = {"annotator": "", "seconds": None, "reason": "", "regions": None, "edits": "[]", "payload": "{}"}
     return blank | {"verdict": verdict, "answered_at": moment}
 
 
-def _append(workspace: Workspace, events: Iterable[Json]) -> None:
+def append_events(workspace: Workspace, events: Iterable[Json]) -> None:
     workspace.db.executemany(
         """INSERT INTO review_events VALUES (NULL, :pool, :image, :round, :task, :task_version, :answer,
             :answered_at, :annotator, :seconds, :verdict, :reason, :regions, :edits, :payload)""",
@@ -127,7 +175,7 @@ def restore_deleted(workspace: Workspace, pool: str) -> int:
     for (image,) in workspace.db.execute(query, [pool]).fetchall():
         last = {(event["task"], event["answer"]): event for event in history_of(workspace, pool, image)}
         if withdrawn := [event for event in last.values() if event["verdict"] == WITHDRAWN]:
-            _append(workspace, [dict(event) | _mark(RESTORED, now) for event in withdrawn])
+            append_events(workspace, [dict(event) | _mark(RESTORED, now) for event in withdrawn])
             settle(workspace, pool, image)
             count += len(withdrawn)
     return count

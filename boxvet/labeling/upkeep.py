@@ -2,12 +2,13 @@
 
 import heapq
 import sqlite3
+from collections.abc import Collection
 from itertools import batched
 
 from boxvet.console import progress
 from boxvet.labeling.pools import images_left
 from boxvet.labeling.push import WANTED_CHECK, push, task_content
-from boxvet.labeling.states import CHECK_ROUND, DECIDED
+from boxvet.labeling.states import CHECK_ROUND, DECIDED, OPEN
 from boxvet.labeling.studio.client import Json, NotFound
 from boxvet.labeling.studio.pictures import PictureUrls, serve_pool
 from boxvet.labeling.studio.projects import Project, ensure_prefill
@@ -28,7 +29,7 @@ def keep_up(project: Project, ahead: int | None, pictures: PictureUrls | None = 
     if not images_left(project.workspace, project.pool):
         return 0
     serve_pool(project)
-    replaced = _delete_tasks(project, _cheaper_to_replace(project)) if ahead is None else 0
+    replaced = delete_tasks(project, _cheaper_to_replace(project)) if ahead is None else 0
     sent = push(project, pictures or PictureUrls(project))
     _revise_tasks(project, ahead)
     ensure_prefill(project)
@@ -49,7 +50,7 @@ def remove_wasteful_tasks(project: Project) -> None:
                 WHERE twin.project = own.project AND twin.image = own.image AND twin.round = own.round
                     AND (twin.answers + twin.skips > 0 OR twin.task_id < own.task_id)))
         FROM tasks AS own LEFT JOIN members ON members.pool = :pool AND members.image = own.image
-        WHERE project = :project AND answers = 0 AND own.image IS NOT NULL""",
+        WHERE project = :project AND answers = 0 AND own.image IS NOT NULL AND NOT unread""",
         {"pool": project.pool, "project": project.row, "checks": project.workspace.policy(project.pool).checks},
     ).fetchall()
     if not unanswered:
@@ -58,15 +59,16 @@ def remove_wasteful_tasks(project: Project) -> None:
     blank = {task["id"] for task in project.studio.list_tasks_without_prediction(project.id)}
     wasteful = [(task_id, skipped) for task_id, skipped, needless in unanswered if needless or task_id in blank]
     for kind in (False, True):
-        _delete_tasks(project, [task_id for task_id, skipped in wasteful if skipped == kind], skipped=kind)
+        delete_tasks(project, [task_id for task_id, skipped in wasteful if skipped == kind], skipped=kind)
 
 
-def _delete_tasks(project: Project, task_ids: list[int], skipped: bool = False) -> int:
-    """Returns how many nobody had open, begun or answered, and so are gone."""
+def delete_tasks(project: Project, task_ids: Collection[int], skipped: bool = False, abandoned: bool = False) -> int:
+    """Returns how many nobody had open, begun or answered, and so are gone. The options are the client's."""
     count = 0
     with progress(f"Withdrawing tasks of {project.pool}", len(task_ids)) as advance:
         for batch in batched(sorted(task_ids), _TASKS_PER_DELETION):
-            forget_tasks(project, deleted := project.studio.delete_unanswered(project.id, batch, skipped))
+            deleted = project.studio.delete_unanswered(project.id, batch, skipped, abandoned)
+            forget_tasks(project, deleted)
             count += len(deleted)
             advance(len(batch))
     return count
@@ -79,7 +81,7 @@ def _open_tasks(project: Project) -> list[sqlite3.Row]:
             requests.place, requests.version, requests.image, requests.round
         FROM tasks JOIN requests ON (requests.pool, requests.image, requests.round) = (:pool, tasks.image, tasks.round)
         JOIN members ON members.pool = :pool AND members.image = tasks.image
-        WHERE project = :project AND answers + skips = 0 AND (state = 'pending' OR tasks.round = {CHECK_ROUND})
+        WHERE project = :project AND answers + skips = 0 AND (state IN {OPEN} OR tasks.round = {CHECK_ROUND})
         ORDER BY requests.place, task_id""",
         {"pool": project.pool, "project": project.row},
     ).fetchall()

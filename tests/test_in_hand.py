@@ -93,3 +93,22 @@ def test_the_last_task_goes_to_someone_else_if_a_closed_tab_holds_it(workspace, 
     answer(studio, held)
     pulled = boxvet.pull_reviewed(workspace)
     assert not pulled.unfinished and not pulled.in_hand
+
+
+def test_remove_keeps_the_images_that_people_are_at(workspace, studio, colleague, tmp_path):
+    propose(workspace, noise_folder(tmp_path / "generated", 4))
+    boxvet.prelabel(workspace, pool="gen")
+    held, in_closed_tab = open_next(colleague, workspace), open_next(studio, workspace)
+    begun = next(
+        task for task in server_tasks(studio, workspace) if task["id"] not in (held["id"], in_closed_tab["id"])
+    )
+    start_draft(colleague, begun)
+    assert "3 images stay in gen" in cli("-w", workspace.root, "remove", "--pool", "gen").stderr
+
+    answer(colleague, held)
+    let_minutes_pass(workspace, 6)
+    assert boxvet.remove(workspace, pool="gen") == 1
+    answer(colleague, begun, keep=slice(1))
+    boxvet.pull_reviewed(workspace)
+    assert states(workspace) == {held["data"]["source"]: "accepted", begun["data"]["source"]: "corrected"}
+    assert len(server_tasks(studio, workspace)) == 2

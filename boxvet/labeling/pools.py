@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from boxvet.files import write_csv
-from boxvet.formats.yolo import write_description, write_split
+from boxvet.formats.yolo import write_description
+from boxvet.labeling.hand_edits import take_in_hand_edits
+from boxvet.labeling.label_files import LabelFiles
+from boxvet.labeling.split_folder import write_pool_files
 from boxvet.labeling.states import LABELLED, OPEN
 from boxvet.shuffle import shuffle_key
 from boxvet.workspace import LabelledImage, Workspace
@@ -63,13 +66,19 @@ def images_for(ratio: float, real_count: int) -> int:
     return max(1, math.floor(round(ratio * real_count, 6) + 0.5)) if ratio else 0
 
 
-def write_pool(workspace: Workspace, pool: str) -> None:
-    """Bring `pools/NAME` in step with the ledger. The caller holds the pool's lock."""
+def write_pool(workspace: Workspace, pool: str) -> int:
+    """Bring `pools/NAME` in step with the ledger. The caller holds the pool's lock.
+
+    Returns how many labels had been corrected there by hand. They are answers now, which the policy has yet to see.
+    """
+    if workspace.is_in_memory:
+        return 0
     folder = workspace.root / "pools" / pool
-    images = {
-        image.name: (workspace.store.location(image.name), image.labels) for image in usable_images(workspace, pool)
-    }
-    write_split(folder, "", images)
+    label_files = LabelFiles(folder)
+    corrected = take_in_hand_edits(workspace, pool, label_files)
+    usable = usable_images(workspace, pool)
+    with label_files.being_replaced({f"{image.id}.txt": image.labels for image in usable}):
+        write_pool_files(folder, workspace.store, {image.name: image.labels for image in usable})
     # Ultralytics insists on a `val` key. Mixes validate on real images; a pool alone has none.
     write_description(folder / "data.yaml", workspace.classes, {"train": "images", "val": "images"})
     manifest = workspace.db.execute(
@@ -81,6 +90,7 @@ def write_pool(workspace: Workspace, pool: str) -> None:
         [pool],
     )
     write_csv(folder / "manifest.csv", _MANIFEST_COLUMNS, manifest)
+    return corrected
 
 
 def write_pools(workspace: Workspace, pools: Iterable[str]) -> None:

@@ -8,10 +8,17 @@ from boxvet.labeling.pools import images_left, state_counts, write_pool
 from boxvet.labeling.reviews import UNSENT_EDIT, Changes
 from boxvet.labeling.steering import steer, steer_pools
 from boxvet.labeling.studio.client import Studio
+from boxvet.labeling.studio.connection import external_server
 from boxvet.labeling.studio.projects import Project, check_not_elsewhere, connect_for, find_project, last_project
-from boxvet.labeling.sync import refresh
+from boxvet.labeling.studio.server import EmbeddedServer
+from boxvet.labeling.sync import count_unread_answers, refresh
 from boxvet.labeling.upkeep import FEWEST_REVISED, MOST_REVISED, keep_up
 from boxvet.workspace import Workspace
+
+_UNREAD = (
+    "the server has answers about images that this ledger lacks, as after a backup was restored; "
+    "they count once you give the same images to `boxvet prelabel IMAGES --pool {pool}`"
+)
 
 
 @dataclass
@@ -31,15 +38,22 @@ class Pulled(Changes):
 
 def pull(workspace: Workspace, pools: list[str], everything: bool = False) -> Pulled:
     pulled = Pulled()
-    pushed_pools = [pool for pool in pools if last_project(workspace, pool)]
+    pushed = [pool for pool in pools if last_project(workspace, pool)]
+    wanted = [pool for pool in pools if pool in pushed or (everything and _may_be_on_server(workspace, pool))]
     with_project = []
-    if pushed_pools:
-        with connect_for(workspace, pushed_pools) as studio:
-            with_project = [pool for pool in pushed_pools if _pull_pool(workspace, studio, pool, pulled, everything)]
-    steer_pools(workspace, [pool for pool in pools if pool not in pushed_pools])
+    if wanted:
+        with connect_for(workspace, wanted) as studio:
+            with_project = [pool for pool in wanted if _pull_pool(workspace, studio, pool, pulled, everything)]
+    steer_pools(workspace, [pool for pool in pools if pool not in pushed and pool not in with_project])
     sum_up(workspace, pools, pulled)
     pulled.without_project = [pool for pool in pulled.unfinished if pool not in with_project]
     return pulled
+
+
+def _may_be_on_server(workspace: Workspace, pool: str) -> bool:
+    """A restored ledger can be older than the pool's first push."""
+    has_server = external_server(workspace) or EmbeddedServer(workspace).credentials_file.exists()
+    return bool(has_server and images_left(workspace, pool))
 
 
 def sum_up(workspace: Workspace, pools: list[str], pulled: Pulled) -> None:
@@ -60,7 +74,9 @@ def _pull_pool(workspace: Workspace, studio: Studio, pool: str, pulled: Pulled, 
             _exchange(project, pulled, everything)
             return True
         finally:
-            write_pool(workspace, pool)
+            if write_pool(workspace, pool):
+                steer(workspace, pool, reorder=False)
+                write_pool(workspace, pool)
 
 
 def _exchange(project: Project, pulled: Pulled, everything: bool) -> None:
@@ -88,6 +104,8 @@ def _exchange(project: Project, pulled: Pulled, everything: bool) -> None:
         steer(workspace, pool)
     if unsent_edits:
         pulled.warnings[UNSENT_EDIT] += unsent_edits
+    if unread := count_unread_answers(project):
+        pulled.warnings[_UNREAD.format(pool=pool)] += unread
 
 
 def _tasks_to_revise(project: Project, new_answers: int) -> int:

@@ -36,14 +36,23 @@ def find_edits(before: Regions, after: Regions) -> list[Edit]:
     """
     edits = []
     for region, old in before.items():
-        new = after.get(region)
-        if new is None:
-            actions = ["deleted"]
-        else:
-            moved = any(abs(a - b) > _UNMOVED for a, b in zip(old[1:5], new[1:5], strict=True))
-            actions = ["moved"] * moved + ["relabelled"] * (old[0] != new[0]) or ["kept"]
-        edits += [Edit(action, region, int(old[0])) for action in actions]
+        edits += [Edit(action, region, int(old[0])) for action in _actions(old, after.get(region))]
     return edits + [Edit("added", region, int(row[0])) for region, row in after.items() if region not in before]
+
+
+def _actions(old: list[float], new: list[float] | None) -> list[str]:
+    if new is None:
+        return ["deleted"]
+    actions = []
+    if not has_same_place(old, new):
+        actions.append("moved")
+    if old[0] != new[0]:
+        actions.append("relabelled")
+    return actions or ["kept"]
+
+
+def has_same_place(first: list[float], second: list[float]) -> bool:
+    return all(abs(a - b) <= _UNMOVED for a, b in zip(first[1:5], second[1:5], strict=True))
 
 
 def is_unchanged(before: Regions, after: Regions) -> bool:

@@ -82,6 +82,22 @@ def test_a_list_does_not_move_the_namesake_of_an_absent_image(root):
     assert set(splits(read(root)).values()) == {"train"}
 
 
+def test_lines_that_name_no_labelled_image_are_counted(root):
+    for folder in ("day", "night"):
+        yolo(root / "images" / folder, root / "labels" / folder, 1)
+    put(root / "val.txt", "images/day/a0.jpg\nimages/dawn/a0.jpg")
+    dataset = read(root)
+    assert splits(dataset) == {"images/day/a0.jpg": "val", "images/night/a0.jpg": "train"}
+    assert [item.detail for item in dataset.findings] == ["1 of its 2 lines name a labelled image"]
+
+
+def test_labels_that_are_not_utf8_are_named(root):
+    yolo(root / "images", root / "labels", 1, ROW.encode("utf-16"))
+    put(root / "classes.txt", "cat")
+    with pytest.raises(BoxvetError, match=r"a0.txt: it is not UTF-8"):
+        read(root)
+
+
 def test_the_splits_of_a_description_outrank_lists_that_it_does_not_name(root):
     for split in ("train", "val"):
         yolo(root / "images" / split, root / "labels" / split, 1)

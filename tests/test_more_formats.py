@@ -96,6 +96,7 @@ def test_labelme_images_elsewhere_embedded_or_absent(root, tmp_path):
         "image_id,x,y,width,height,class\na,10,20,30,40,cat\nb,NaN,NaN,NaN,NaN,none",
         "file,class,x_center,y_center,w,h\na.jpg,cat,0.125,0.4,0.15,0.4\nb.jpg",
         "\ufeffMy boxes;;\n\nFile Name;Class;X Min;Y Min;X Max;Y Max\na.jpg; cat ;10,0;20;40;60\n;;;\nb.jpg;;;;;",
+        "My boxes\na.jpg,1e1,20,40,60,cat,\nb.jpg,,,,,,\n",
         "C:\\else\\a.jpg,10,20,40,60,cat\nb.jpg,,,,,\n",
     ],
 )
@@ -119,6 +120,8 @@ def test_csv_with_a_split_column_one_class_and_predictions(root):
     [
         ("image,xmin,ymin,xmax,ymax,species\na.jpg,1,2,4,6,cat", "no column is named class"),
         ("image,class,xmin,ymin,xmax,ymax\na.jpg,cat,1,5,2,5,4,6", "line 2: it has more values"),
+        ("image;class;xmin;ymin;xmax;ymax\na.jpg;cat;1,5;2;1.100;6", "line 2: '1,5' is not a number"),
+        ("", "boxes.csv: it is empty"),
         ("image,class,x1,y1,x2,y2\na.jpg,cat,1,2,4\n\n,cat,1,2,4,6\na.jpg,cat,9,9,4,6", "(?s)line 2.*line 4.*line 5"),
     ],
 )

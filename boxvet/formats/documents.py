@@ -54,7 +54,7 @@ def load_json(path: Path, shape: Any = Any) -> Any:
     return decode_json(_read(path, MOST_JSON_BYTES).removeprefix(codecs.BOM_UTF8), shape)
 
 
-def decode_json(content: bytes, shape: Any = Any, first_line: int = 1) -> Any:
+def decode_json(content: bytes, shape: Any = Any) -> Any:
     """Python's json module writes NaN and Infinity, which JSON lacks. They are read as null."""
     try:
         return msgspec.json.decode(content, type=shape)
@@ -65,9 +65,9 @@ def decode_json(content: bytes, shape: Any = Any, first_line: int = 1) -> Any:
     if b"NaN" in content or b"Infinity" in content:
         finite = _TEXT_OR_NOT_FINITE.sub(lambda match: match["text"] or b"null", content)
         if finite != content:
-            return decode_json(finite, shape, first_line)
+            return decode_json(finite, shape)
     byte = re.search(r"\(byte (\d+)\)", reason)
-    line = f"line {content.count(b'\n', 0, int(byte[1])) + first_line}: " if byte else ""
+    line = f"line {content.count(b'\n', 0, int(byte[1])) + 1}: " if byte and b"\n" in content else ""
     raise ValueError(f"{line}not valid UTF-8 JSON ({reason}); correct it or export it again")
 
 

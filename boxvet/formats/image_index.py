@@ -62,11 +62,8 @@ class ImageIndex:
             raise ValueError(f"{reference} could mean {choice}; name its folder with --images, or move one away")
         return best
 
-    def find_in(self, folder: str, name: str) -> str | None:
-        """The image of that stem which lies directly in `folder`."""
-        namesakes = self._narrow(folder.split(os.sep), stem_of(name))[0]
-        inside = [image for image in namesakes if image.rpartition(os.sep)[0] == folder]
-        return max(inside, key=lambda image: image.endswith(name), default=None)
+    def has_stem(self, stem: str) -> bool:
+        return (stem_of(stem),) in self._by_ending
 
     def fit(self, image: str, reference: str, hints: str) -> Fit:
         source = self._source(image)

@@ -1,7 +1,8 @@
 """Recognises a dataset's format from a folder, a file or a zip, and reads it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -9,7 +10,7 @@ import msgspec
 from boxvet.errors import BoxvetError, refuse_all
 from boxvet.formats.archives import unpack
 from boxvet.formats.dataset import ABSENT, Annotations, Finding
-from boxvet.formats.documents import load_json, load_xml, noting_problem
+from boxvet.formats.documents import load_json, load_text, load_xml, noting_problem
 from boxvet.formats.readers import (
     box_csv,
     citypersons,
@@ -48,6 +49,7 @@ READERS = {
 }
 # The images of annotations/instances.json or labels/train/classes.txt lie beside that folder, not in it.
 _ANNOTATION_FOLDERS = ("annotations", "meta", "labels")
+_LOADERS: dict[str, Callable[[Path], object]] = {".json": partial(load_json, shape=msgspec.Raw), ".xml": load_xml}
 
 
 def read_annotations(
@@ -143,16 +145,19 @@ def _damaged(tree: Tree, files: Iterable[Path]) -> list[str]:
     problems: list[str] = []
     for file in files:
         with noting_problem(problems, tree.source(file)):
-            load_json(file, msgspec.Raw) if file.suffix.lower() == ".json" else load_xml(file)
+            if not file.stat().st_size and file.suffix.lower() not in (".json", ".xml"):
+                raise ValueError("it is empty")
+            _LOADERS.get(file.suffix.lower(), load_text)(file)
     return problems
 
 
 def _unrecognised(dataset: Path, tree: Tree, format: str | None) -> BoxvetError:
     """A damaged annotation file is the likeliest cause, so the first few are tried."""
-    damaged = _damaged(tree, tree.files(".json", ".xml")[:10])
+    damaged = _damaged(tree, tree.files(".json", ".xml")[:10] + tree.files(".csv", ".jsonl", ".txt")[:10])
     expected = f"the format {format}" if format else f"a known format ({', '.join(READERS)})"
     return refuse_all(
         f"{dataset} is not a dataset in {expected}. "
+        "A YOLO row is a class's number and four shares of the image. "
         "COCO needs `images` with a `file_name` each, `annotations` and `categories`. A CSV file must be UTF-8, with "
         "columns such as filename, class, xmin, ymin, xmax and ymax. Archives other than zip must be unpacked first.",
         damaged,

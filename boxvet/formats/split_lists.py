@@ -42,9 +42,8 @@ def find_split_lists(tree: Tree) -> dict[Path, str]:
     if tree.only:
         # The folders around a single annotation file may hold other datasets.
         files = [file for file in files if file.parent in (tree.root, tree.only.parent) or "ImageSets" in file.parts]
-    # test.txt beside test.jpg, or in labels/, may be that image's label file.
-    files = [file for file in files if not tree.image_at(file.with_suffix(""))]
-    return {file: split_named(file.stem) for file in files}
+    # Where there is a test.jpg, test.txt holds its labels.
+    return {file: split_named(file.stem) for file in files if not tree.index.has_stem(file.stem)}
 
 
 def apply_split_lists(tree: Tree, lists: Mapping[Path, str], annotations: Annotations) -> None:
@@ -52,7 +51,9 @@ def apply_split_lists(tree: Tree, lists: Mapping[Path, str], annotations: Annota
     if not lists:
         return
     index = ImageIndex({entry.path for entry in annotations.entries}, tree.source)
-    listings = [listing for file, split in lists.items() for listing in _read_list(tree, index, file, split)]
+    listings = [
+        listing for file, split in lists.items() for listing in _read_list(tree, index, file, split, annotations)
+    ]
     listings = _without_repeated_splits(tree, _best_fitting(listings), annotations)
     split_of = _split_of_each_image(tree, listings)
 
@@ -70,18 +71,24 @@ def apply_split_lists(tree: Tree, lists: Mapping[Path, str], annotations: Annota
     annotations.drop(unlisted)
 
 
-def _read_list(tree: Tree, index: ImageIndex, file: Path, split: str) -> list[_Listing]:
+def _read_list(tree: Tree, index: ImageIndex, file: Path, split: str, annotations: Annotations) -> list[_Listing]:
     listings = []
     name = tree.source(file)
-    for line in load_lines(file):
+    lines = load_lines(file)
+    for line in lines:
         first_path = _FIRST_PATH.match(line)
         reference = first_path[0] if first_path else re.sub(r"\.(xml|json|txt)$", "", line)
         try:
             image = index.find(reference, name)
         except ValueError as error:
+            if re.search(r"[/\\]", reference):
+                continue  # None of the namesakes lies in the line's folder, so its own image is absent.
             raise BoxvetError(f"{name}: {error}. {_REMEDY}") from None
         if image:
             listings.append(_Listing(image, split, index.fit(image, reference, ""), file))
+    if not listings or len(listings) < len(lines):
+        detail = f"{len(listings)} of its {len(lines)} lines name a labelled image"
+        annotations.findings.append(Finding("split list is empty or names unknown images", name, detail))
     return listings
 
 

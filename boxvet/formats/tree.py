@@ -14,7 +14,7 @@ from PIL import Image
 from boxvet import exif
 from boxvet.files import IMAGE_SUFFIXES, printable, walk
 from boxvet.formats.dataset import ABSENT, Annotations, Entry, Finding
-from boxvet.formats.image_index import MASK_FOLDER, ImageIndex
+from boxvet.formats.image_index import MASK_FOLDER, ImageIndex, stem_of
 
 # These hold label maps, which have the names of their photos.
 _LABEL_MAP_FOLDER = re.compile(r"/(panoptic_\w+|Segmentation(Class|Object)\w*|\w*pixelmaps)/")
@@ -100,7 +100,12 @@ class Tree:
     def image_at(self, place: Path) -> str | None:
         """The image of that folder and stem."""
         folder, name = os.path.split(os.path.normpath(place))
-        return self.index.find_in(folder, name)
+        namesakes = self._by_place.get((folder, stem_of(name)), [])
+        return max(namesakes, key=lambda image: image.endswith(name), default=None)
+
+    @cached_property
+    def _by_place(self) -> dict[tuple[str, str], list[str]]:
+        return grouped(self.images, lambda image: (os.path.dirname(image), stem_of(os.path.basename(image))))
 
     def add_entry(self, annotations: Annotations, reference: str, split: str, hints: str, origin: str) -> Entry:
         """The entry for an image that may lie anywhere. `hints` is the annotation file's source, as a rule."""

@@ -38,6 +38,8 @@ _BOX_LAYOUTS = (
 )
 # keras-retinanet's files have no header.
 _RETINANET_COLUMNS = {role: index for index, role in enumerate(("image", *_BOX_LAYOUTS[0], "class"))}
+_SUFFIXES = tuple(IMAGE_SUFFIXES)
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 _ONLY_CLASS = "object"
 _BLANKS = ("", "nan", "na", "n/a", "null")
 _BYTES_SNIFFED = 8192
@@ -72,8 +74,8 @@ def _recognise(file: Path) -> _Table | None:
                 if columns.get("image_width") in [columns[role] for role in box_roles]:
                     del columns["image_width"]
                 return _Table(delimiter, index + 1, columns, box_roles, len(cells))
-        if _is_retinanet([cells for cells in rows[:-1] or rows if any(cells)]):
-            return _Table(delimiter, 0, _RETINANET_COLUMNS, _BOX_LAYOUTS[0], len(_RETINANET_COLUMNS))
+        if (first_box := _first_retinanet_row(rows)) is not None:
+            return _Table(delimiter, first_box, _RETINANET_COLUMNS, _BOX_LAYOUTS[0], len(_RETINANET_COLUMNS))
     return None
 
 
@@ -86,14 +88,15 @@ def _columns_named(header: list[str]) -> dict[str, int]:
     return columns
 
 
-def _is_retinanet(rows: list[list[str]]) -> bool:
-    def fits(cells: list[str]) -> bool:
-        if len(cells) != len(_RETINANET_COLUMNS) or Path(cells[0]).suffix.lower() not in IMAGE_SUFFIXES:
-            return False
-        return all(re.fullmatch(r"[-\d.,]*", cell.strip()) for cell in cells[1:5])
+def _first_retinanet_row(rows: list[list[str]]) -> int | None:
+    """None unless some row is an image, four numbers and a name. With five numbers, the class could come first."""
 
-    # With a number in the last place too, the class could as well come first.
-    return bool(rows) and all(map(fits, rows)) and any(re.search(r"[^\W\d]", cells[-1]) for cells in rows)
+    def is_box(cells: list[str]) -> bool:
+        are_numbers = [bool(_NUMBER.fullmatch(cell.strip())) for cell in cells[1:] if cell.strip()]
+        return are_numbers == [True, True, True, True, False]
+
+    of_images = [index for index, cells in enumerate(rows) if cells and cells[0].strip().lower().endswith(_SUFFIXES)]
+    return of_images[0] if any(is_box(rows[index]) for index in of_images) else None
 
 
 def read(tree: Tree, files: list[Path]) -> Annotations:
@@ -123,7 +126,7 @@ def _has_scores(file: Path, table: _Table) -> bool:
     if "score" not in table.columns:
         return False
     try:
-        return any(_number(cells[table.columns["score"]], table) < 1 for _, cells in _rows(file, table))
+        return any(number(cells[table.columns["score"]].replace(",", ".")) < 1 for _, cells in _rows(file, table))
     except ValueError, IndexError:
         return False
 
@@ -133,6 +136,7 @@ def _read_file(tree: Tree, file: Path, table: _Table, annotations: Annotations) 
     rows = _rows(file, table)
     if "class" not in table.columns:
         _check_has_no_classes(rows, table)
+    decimal_mark = _decimal_mark(rows, table)
     entries: dict[tuple[str, str], Entry] = {}
     for line, cells in rows:
         with noting_problem(annotations.problems, f"{name}, line {line}"):
@@ -146,8 +150,15 @@ def _read_file(tree: Tree, file: Path, table: _Table, annotations: Annotations) 
                 entries[key] = _add_entry(tree, name, values, annotations)
             # An image with no object has one row, with no box.
             if any(values[role].lower() not in _BLANKS for role in table.box_roles):
-                row = _read_box(annotations.class_id(values.get("class", _ONLY_CLASS)), values, table)
+                row = _read_box(annotations.class_id(values.get("class", _ONLY_CLASS)), values, table, decimal_mark)
                 (entries[key].crowds if is_set(values.get("crowd")) else entries[key].rows).append(row)
+
+
+def _decimal_mark(rows: list[tuple[int, list[str]]], table: _Table) -> str:
+    """A comma only if no corner has a point. In a table with both, one of them parts thousands."""
+    indices = [table.columns[role] for role in table.box_roles]
+    has_points = any("." in cells[index] for _, cells in rows for index in indices if index < len(cells))
+    return "." if has_points or table.delimiter == "," else ","
 
 
 def _check_has_no_classes(rows: list[tuple[int, list[str]]], table: _Table) -> None:
@@ -166,8 +177,8 @@ def _add_entry(tree: Tree, name: str, values: dict[str, str], annotations: Annot
     return entry
 
 
-def _read_box(class_id: int, values: dict[str, str], table: _Table) -> Row:
-    x, y, third, fourth = (_number(values[role], table) for role in table.box_roles)
+def _read_box(class_id: int, values: dict[str, str], table: _Table, decimal_mark: str) -> Row:
+    x, y, third, fourth = (number(values[role].replace(decimal_mark, ".")) for role in table.box_roles)
     if "right" in table.box_roles:
         if third < x or fourth < y:
             raise ValueError(
@@ -177,8 +188,3 @@ def _read_box(class_id: int, values: dict[str, str], table: _Table) -> Row:
     if "centre_x" in table.box_roles:
         x, y = x - third / 2, y - fourth / 2
     return sized_row(class_id, [x, y, third, fourth])
-
-
-def _number(text: str, table: _Table) -> float:
-    """Spreadsheets that write decimal commas separate the values by something else."""
-    return number(text if table.delimiter == "," else text.replace(",", "."))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from boxvet.formats.dataset import Annotations, Entry, declared_size, enclosing, number, split_named
+from boxvet.formats.dataset import Annotations, Entry, clean_name, declared_size, enclosing, number, split_named
 from boxvet.formats.documents import MALFORMED, explain, load_json
 from boxvet.formats.tree import Tree
 
@@ -37,13 +37,14 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
             entry = add_frame(tree, annotations, file.name, split_named(file.parent.parent.name))
             entry.declared_size = declared_size(content.get("imgWidth"), content.get("imgHeight"))
             for item in content["objects"]:
-                class_id = class_ids.get(item["label"].removesuffix("group"))
+                label = clean_name(item["label"]).lower()
+                class_id = class_ids.get(label.removesuffix("group"))
                 if class_id is None or item.get("deleted") or not item["polygon"]:
                     continue
                 _, left, top, right, bottom = enclosing(class_id, ((number(x), number(y)) for x, y in item["polygon"]))
                 # A polygon's corners are pixels, and belong to it.
                 row = (class_id, left, top, right + 1, bottom + 1)
-                (entry.crowds if item["label"].endswith("group") else entry.rows).append(row)
+                (entry.crowds if label.endswith("group") else entry.rows).append(row)
         except MALFORMED as error:
             annotations.problems.append(f"{tree.source(file)}: {explain(error)}")
     return annotations

@@ -45,11 +45,11 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
 
 def _read_file(tree: Tree, file: Path, names: list[str], annotations: Annotations) -> None:
     source = tree.source(file)
-    for line_number, line in enumerate(load_text(file).split("\n"), start=1):
+    for line_number, line in enumerate(load_text(file).encode().splitlines(), start=1):
         if not line.strip():
             continue
         with noting_problem(annotations.problems, f"{source}, line {line_number}"):
-            record = decode_json(line.encode(), first_line=line_number)
+            record = decode_json(line)
             entry = _add_entry(tree, file, record, annotations)
             for item in _objects(record):
                 class_id = annotations.class_id(_class_name(item, names))

@@ -23,7 +23,8 @@ def find(tree: Tree) -> list[Path]:
 
 def _first_values(file: Path) -> list[str]:
     """The values of the first row, if that is a KITTI row."""
-    label, values = _split_row(first_bytes(file).decode(errors="replace").strip().partition("\n")[0])
+    lines = first_bytes(file).decode(errors="replace").strip().splitlines()
+    label, values = _split_row(lines[0] if lines else "")
     is_kitti = bool(label) and len(values) in _VALUE_COUNTS and all(map(_NUMBER.fullmatch, values[3:7]))
     return values if is_kitti else []
 

@@ -105,12 +105,13 @@ def _add_region(region: dict[str, Any], entry: Entry, annotations: Annotations) 
     class_id = annotations.class_id(names[0]) if has_one_class else ANY_CLASS
     if not has_one_class:
         annotations.findings.append(Finding("box without exactly one class became a crowd region", entry.source))
-    if "points" in region or region.get("rotation"):
+    is_turned = bool(number(region.get("rotation") or 0))
+    if "points" in region or is_turned:
         annotations.findings.append(Finding(ENCLOSED, entry.source))
     if "points" in region:
         row = enclosing(class_id, ((number(x) / 100, number(y) / 100) for x, y in region["points"]))
     else:
-        aspect = number(region["original_width"]) / number(region["original_height"]) if region.get("rotation") else 1
+        aspect = number(region["original_width"]) / number(region["original_height"]) if is_turned else 1
         row = (class_id, *rectangle_corners(region, aspect))
     if not all(-1 <= corner <= 2 for corner in row[1:]):
         raise ValueError("a region lies far outside the picture; coordinates must be percent")

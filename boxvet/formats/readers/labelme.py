@@ -70,7 +70,7 @@ def _add_shapes(shapes: list[dict[str, Any]], entry: Entry, name: str, annotatio
     objects: dict[object, Row] = {}
     for index, shape in enumerate(shapes, start=1):
         with noting_problem(annotations.problems, f"{name}, shape {index}"):
-            kind, label = shape.get("shape_type") or "polygon", shape["label"]
+            kind, label = (shape.get("shape_type") or "polygon").strip().lower(), shape["label"]
             if kind in _WITHOUT_AREA or not shape["points"]:
                 annotations.findings.append(Finding(NO_AREA, entry.source, kind))
                 continue

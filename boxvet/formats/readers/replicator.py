@@ -7,7 +7,7 @@ import numpy as np
 
 from boxvet.console import tracked
 from boxvet.formats.dataset import HIDDEN, MOST_OCCLUSION, Annotations, Entry, Finding, number, split_named
-from boxvet.formats.documents import load_json, noting_problem
+from boxvet.formats.documents import MALFORMED, explain, load_json, noting_problem
 from boxvet.formats.tree import Tree
 
 # With several cameras, each has a folder for each annotator, or else its name comes first in the file's.
@@ -80,8 +80,11 @@ def _load_classes(box_file: Path) -> dict[float, str]:
     file = box_file.with_name(_BOX_FILE.sub(r"\g<camera>\g<annotator>_labels_\g<frame>.json", box_file.name))
     if not file.is_file():
         raise ValueError(f"{file.name}, which names its classes, is missing")
-    # An object with several classes has them joined by commas, which would part them in --map and --merge.
-    return {number(key): _class_in(labels).replace(",", "+") for key, labels in load_json(file).items()}
+    try:
+        # An object with several classes has them joined by commas, which would part them in --map and --merge.
+        return {number(key): _class_in(labels).replace(",", "+") for key, labels in load_json(file).items()}
+    except MALFORMED as error:
+        raise ValueError(f"in {file.name}, {explain(error)}") from None
 
 
 def _class_in(labels: dict[str, str] | str) -> str:

@@ -26,13 +26,14 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
                 continue
             entry = tree.add_entry(annotations, f"img/{folder}/{file.stem}.png", "train", "", "meta")
             for instance, box in instances["bbox2d"].items():
-                if instances["class"][instance] not in class_ids:
+                class_id = class_ids.get(int(number(instances["class"][instance])))
+                if class_id is None:
                     continue
                 if number(instances["occluded"][instance]) > MOST_OCCLUSION:
                     annotations.findings.append(Finding(HIDDEN, entry.source))
                     continue
                 left, top, right, bottom = (number(box[key]) for key in ("xmin", "ymin", "xmax", "ymax"))
-                entry.rows.append((class_ids[instances["class"][instance]], left, top, right, bottom))
+                entry.rows.append((class_id, left, top, right, bottom))
         except MALFORMED as error:
             annotations.problems.append(f"{tree.source(file)}: {explain(error)}")
     return annotations

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from boxvet.pipeline.mixes import mix as mix
     from boxvet.pipeline.refitting import refit_teacher as refit_teacher
     from boxvet.pipeline.remove import remove as remove
+    from boxvet.pipeline.repair import repair as repair
     from boxvet.pipeline.reporting.reporting import report as report
     from boxvet.pipeline.results import results as results
     from boxvet.pipeline.scoring.folders import score_folders as score_folders
@@ -64,6 +65,7 @@ _MODULE_OF = {
     "pull_reviewed": "pipeline.audit",
     "refit_teacher": "pipeline.refitting",
     "remove": "pipeline.remove",
+    "repair": "pipeline.repair",
     "report": "pipeline.reporting.reporting",
     "requeue": "pipeline.audit",
     "restore": "pipeline.audit",

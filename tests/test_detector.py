@@ -181,10 +181,13 @@ def test_killing_the_command_ends_its_training(taught):
     assert current_teacher(taught).id == 1
 
 
-def test_an_image_that_ultralytics_drops_fails_the_run(workspace):
+def test_an_image_that_ultralytics_drops_fails_the_run(workspace, monkeypatch):
     damaged = workspace.store.path(workspace.real_images("train")[0].name)
     damaged.unlink()
     damaged.write_bytes(b"no longer a picture")
+    with pytest.raises(BoxvetError, match="boxvet repair"):
+        boxvet.train_teacher(workspace, init="scratch", epochs=1, imgsz=64)
+    monkeypatch.setattr(workspace.store, "checked_location", workspace.store.location)
     with pytest.raises(BoxvetError, match="loaded 3 images with 3 boxes of the train split, which has 4"):
         boxvet.train_teacher(workspace, init="scratch", epochs=1, imgsz=64)
 

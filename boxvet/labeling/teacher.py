@@ -13,7 +13,7 @@ from boxvet.boxes import Boxes
 from boxvet.console import note, progress
 from boxvet.detector.architectures import RTDETR_HEAD, head_of
 from boxvet.errors import BoxvetError
-from boxvet.files import file_digest, write_file
+from boxvet.files import file_digest, printable, write_file
 from boxvet.labeling.classes import DROPPED, match_classes
 from boxvet.labeling.policy.thresholds import LEAST_CONFIDENCE
 from boxvet.labeling.proposals import store_candidates
@@ -76,7 +76,7 @@ def fit_teacher(
     splits = {"train": images, "val": workspace.real_images("val")}
     training = Training(workspace.classes, splits, start, settings.hyperparameters(), seed, compute(workspace))
     with progress("Teacher, epochs", settings.epochs) as advance:
-        trained = training.perform(workspace.store.location, folder, lambda _: advance(1))
+        trained = training.perform(workspace.store.checked_location, folder, lambda _: advance(1))
     origin += f" for {trained.conditions['epochs']} epochs"
     return Teacher(0, trained.weights, origin, settings.imgsz, list(range(len(workspace.classes))), math.nan, math.nan)
 
@@ -100,7 +100,7 @@ def adopt_teacher(workspace: Workspace, weights: Path | str, *, imgsz: int | Non
         copy = workspace.root / "teachers" / f"adopted-{file_digest(weights)[:16]}.pt"
         write_file(copy, weights.read_bytes())
         return register(
-            workspace, Teacher(0, copy, f"adopted from {weights.name}", imgsz, class_map, math.nan, math.nan)
+            workspace, Teacher(0, copy, f"adopted from {printable(weights.name)}", imgsz, class_map, math.nan, math.nan)
         )
 
 

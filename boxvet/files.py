@@ -14,6 +14,7 @@ from pathlib import Path
 
 import platformdirs
 
+from boxvet.errors import BoxvetError
 from boxvet.layout import LEDGER_FILE, OWN_FOLDERS, UNFINISHED_LEDGER
 
 IMAGE_SUFFIXES = frozenset(
@@ -135,6 +136,17 @@ def _raise(error: OSError) -> None:
 def printable(path: str) -> str:
     """A path as text that can be stored, whatever bytes its names hold."""
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+
+def check_is_text(path: Path, reader: str) -> None:
+    """Python stands in for bytes that the locale cannot decode, but other programs need a path to be real text."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:
+        raise BoxvetError(
+            f"{reader} cannot use {printable(str(path))}, as a name in it is not valid in this locale's encoding. "
+            "Rename that file or folder, or use a UTF-8 locale, such as LC_ALL=C.UTF-8."
+        ) from None
 
 
 def some_of(names: Sequence[str]) -> str:

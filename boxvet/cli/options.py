@@ -62,6 +62,11 @@ class Command(click.Command):
             raise
         except OSError as error:
             raise click.ClickException(f"{error}. Check the path, its permissions and the free disk space.") from error
+        except UnicodeEncodeError as error:
+            raise click.ClickException(
+                f"{error.object[:300]!a} cannot be written as {error.encoding}. Rename that file or folder, or use "
+                "a UTF-8 locale, such as LC_ALL=C.UTF-8."
+            ) from error
         except sqlite3.Error as error:
             raise click.ClickException(_describe_ledger_error(error)) from error
 

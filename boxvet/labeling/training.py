@@ -8,6 +8,7 @@ from typing import Any
 
 from boxvet import detector
 from boxvet.boxes import Boxes
+from boxvet.files import check_is_text
 from boxvet.formats.yolo import write_description
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.split_folder import write_labels
@@ -79,6 +80,8 @@ class Training:
         stop: detector.Stop | None = None,
     ) -> detector.Trained:
         """Train in `folder`. `locate` gives the file of an image's name."""
+        check_is_text(folder, "Ultralytics")
+        check_is_text(Path(self.start), "Ultralytics")
         # A dataset of its own, as Ultralytics writes caches beside the labels and trusts them later.
         dataset = folder / "dataset"
         shutil.rmtree(dataset, ignore_errors=True)

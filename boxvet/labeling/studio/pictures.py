@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError
-from boxvet.files import IMAGE_SUFFIXES, prune
+from boxvet.files import IMAGE_SUFFIXES, check_is_text, prune
 from boxvet.labeling.studio.client import NotFound, Rejected, Studio
 from boxvet.labeling.studio.projects import Project
 from boxvet.workspace import Workspace
@@ -38,6 +38,7 @@ def serve_pool(project: Project) -> None:
     if (served := _served(project)) is None:
         return
     root, folder = served
+    check_is_text(folder, "Label Studio")
     _renew_served(project, folder)
     storages = project.studio.call("GET", "/api/storages/localfiles/", params={"project": project.id})
     if any(storage["path"] == str(folder) for storage in storages):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,11 +18,10 @@ from boxvet.formats import coco, voc, yolo
 from boxvet.formats.exported import Exported
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.pools import describe_left, images_left, usable_images
-from boxvet.labeling.steering import steer, steer_pools
 from boxvet.layout import OWN_FOLDERS
 from boxvet.pipeline.mixes import Mixer, check_audited
+from boxvet.pipeline.up_to_date import up_to_date
 from boxvet.workspace import SPLITS, LabelledImage, Workspace
-from boxvet.workspace.full_disk import if_the_disk_allows
 from boxvet.workspace.store import describe_damage
 
 WRITERS = {"yolo": yolo.write, "coco": coco.write, "voc": voc.write}
@@ -48,8 +48,9 @@ def export(
     _check_empty(out)
     if any(out.is_relative_to(workspace.root / name) for name in OWN_FOLDERS):
         raise BoxvetError(f"{out} lies in a folder that boxvet rewrites. Name another.")
-    with _steered(workspace, pool) as steered:
-        wanted = _choose(steered, pool, ratio, as_list(splits))
+    pools = [] if pool is None else workspace.pools([pool])
+    with up_to_date(workspace, steered=pools) as current:
+        wanted = _choose(current, pool, ratio, as_list(splits))
     damaged = set(workspace.store.damaged({image.name for images in wanted.values() for image in images}))
     chosen = {split: [image for image in images if image.name not in damaged] for split, images in wanted.items()}
     exported = _named(workspace, chosen, pool)
@@ -68,24 +69,6 @@ def export(
 def _check_empty(out: Path) -> None:
     if out.exists() and not (out.is_dir() and is_empty(out)):
         raise BoxvetError(f"{out} exists and is not an empty folder. Name a new one.")
-
-
-@contextmanager
-def _steered(workspace: Workspace, pool: str | None) -> Iterator[Workspace]:
-    """The workspace with the pool's policy applied: in memory alone, if its disk takes no change."""
-    if pool is None:
-        yield workspace
-        return
-    is_saved = False
-    with if_the_disk_allows(f"pools/{pool} is not brought up to date"):
-        steer_pools(workspace, workspace.pools([pool]), reorder=False)
-        is_saved = True
-    if is_saved:
-        yield workspace
-        return
-    with workspace.in_memory() as unsaved:
-        steer(unsaved, pool, reorder=False)
-        yield unsaved
 
 
 @contextmanager
@@ -146,7 +129,9 @@ def _named(
     source_of |= dict(workspace.db.execute("SELECT image, source FROM real_images").fetchall())
 
     def plain_stem(image: LabelledImage) -> str:
-        stem = Path(source_of[image.id]).stem
+        # Letters that the locale has no bytes for cannot be in a file's name.
+        encoding = sys.getfilesystemencoding()
+        stem = Path(source_of[image.id]).stem.encode(encoding, errors="replace").decode(encoding)
         return re.sub(r"[^\w+-]", "_", stem).encode()[:_LONGEST_STEM].decode(errors="ignore")
 
     uses = Counter(plain_stem(image).casefold() for images in chosen.values() for image in images)

@@ -7,7 +7,8 @@ from boxvet.labeling.pools import write_pool
 from boxvet.labeling.statistics import pool_status
 from boxvet.pipeline.mixes import outdated_mixes
 from boxvet.pipeline.next_command import mix_commands, next_command
-from boxvet.pipeline.results import results, write_results
+from boxvet.pipeline.results import Row, results, write_results
+from boxvet.pipeline.up_to_date import up_to_date
 from boxvet.suggestions import pasteable
 from boxvet.workspace import SPLITS, Workspace
 from boxvet.workspace.findings import FINDINGS_FILE, count_findings, write_findings
@@ -16,13 +17,15 @@ from boxvet.workspace.full_disk import if_the_disk_allows
 
 def status(workspace: Workspace) -> dict[str, Any]:
     """What `boxvet status --json` prints. Views of the ledger are written again if they are gone."""
-    current = None
-    with if_the_disk_allows("Pools and tables are not written again"):
-        _restore_views(workspace)
-        current = write_results(workspace)
-    if current is None:
-        current = results(workspace)
+    with up_to_date(workspace) as current:
+        if not current.is_in_memory:
+            with if_the_disk_allows("Pools and tables are not written again"):
+                _restore_views(current)
+                return _summary(current, write_results(current))
+        return _summary(current, results(current))
 
+
+def _summary(workspace: Workspace, runs: list[Row]) -> dict[str, Any]:
     real = {split: workspace.real_labels(split) for split in SPLITS}
     teacher = workspace.db.execute(
         "SELECT id, origin, imgsz, val_map, val_map50 FROM teachers ORDER BY id DESC LIMIT 1"
@@ -42,8 +45,8 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "teacher": dict(teacher) if teacher else None,
         "pools": pools,
         "runs": {
-            "current": len(current),
-            "outdated": workspace.db.execute("SELECT count(*) FROM cells").fetchone()[0] - len(current),
+            "current": len(runs),
+            "outdated": workspace.db.execute("SELECT count(*) FROM cells").fetchone()[0] - len(runs),
         },
         "outdated_mixes": outdated_mixes(workspace),
         "mix_commands": [pasteable(own) for own in mix_commands(workspace)],

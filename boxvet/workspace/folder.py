@@ -19,6 +19,7 @@ from boxvet.arguments import as_list
 from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.layout import CONFIG_FILE, LEDGER_FILE, LINKS_PARTED, SERVED_FOLDER, STORE_FOLDER
+from boxvet.suggestions import command_line
 from boxvet.workspace import ledger
 from boxvet.workspace.config import Config, PolicySettings, read_config
 from boxvet.workspace.full_disk import if_the_disk_allows, is_refused_write
@@ -160,10 +161,9 @@ class Workspace:
         names = [name for (name,) in self.db.execute("SELECT name FROM pools ORDER BY name")]
         wanted = list(dict.fromkeys(as_list(only)))
         if unknown := [name for name in wanted if name not in names]:
-            raise BoxvetError(
-                f"There is no pool named {unknown[0]}. "
-                + (f"The pools are: {', '.join(names)}." if names else "Make it with `boxvet prelabel IMAGES`.")
-            )
+            making = command_line("prelabel", "IMAGES", "--pool", unknown[0])
+            remedy = f"The pools are: {', '.join(names)}." if names else f"Make it with `{making}`."
+            raise BoxvetError(f"There is no pool named {unknown[0]}. {remedy}")
         return wanted or names
 
     def policy(self, pool: str) -> PolicySettings:

@@ -1,0 +1,31 @@
+"""Brings the ledger up to date for a command that only reads it, and so has to work on a full or read-only disk."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from boxvet.labeling.steering import catch_up, steer_pools
+from boxvet.workspace import Workspace
+from boxvet.workspace.full_disk import if_the_disk_allows
+
+
+@contextmanager
+def up_to_date(workspace: Workspace, steered: Sequence[str] = ()) -> Iterator[Workspace]:
+    """The workspace under today's rules, and with the policy applied to the `steered` pools.
+
+    If its disk takes no change, this is a copy in memory.
+    """
+
+    def update(changed: Workspace) -> None:
+        catch_up(changed)
+        steer_pools(changed, steered, reorder=False)
+
+    is_saved = False
+    with if_the_disk_allows("The pools' folders are not brought up to date"):
+        update(workspace)
+        is_saved = True
+    if is_saved:
+        yield workspace
+    else:
+        with workspace.in_memory() as unsaved:
+            update(unsaved)
+            yield unsaved

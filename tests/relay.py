@@ -89,7 +89,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if not self.path.startswith(f"{relay.prefix}/"):
             raise Refusal(404)
         path = self.path.removeprefix(relay.prefix)
-        send = partial(relay.target.request, method, path, content=body, headers=dict(self.headers))
+        headers = {
+            name: value for name, value in self.headers.items() if not relay.hides_host or name.lower() != "host"
+        }
+        send = partial(relay.target.request, method, path, content=body, headers=headers)
         status = relay.on_call(method, path, body)
         response = relay.imports and relay.imports.answer(method, path, send)
         response = response or send()
@@ -117,6 +120,7 @@ def relay_to(url, prefix="", imports=None):
     ):
         relay.url = f"http://127.0.0.1:{relay.server_port}{prefix}"
         relay.target, relay.prefix, relay.imports = target, prefix, imports
+        relay.hides_host = False
         relay.on_call = lambda *_: None
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         try:

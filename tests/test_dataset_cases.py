@@ -106,6 +106,14 @@ def test_the_splits_of_a_description_outrank_lists_that_it_does_not_name(root):
     assert splits(read(root)) == {"images/train/a0.jpg": "train", "images/val/a0.jpg": "val"}
 
 
+def test_a_list_beside_those_that_a_description_names(root):
+    yolo(root / "images", root / "labels", 3)
+    for number, split in enumerate(("train", "val", "test")):
+        put(root / f"{split}.txt", f"./images/a{number}.jpg")
+    put(root / "data.yaml", "train: train.txt\nval: val.txt\nnames: [cat]")
+    assert list(splits(read(root)).values()) == ["train", "val", "test"]
+
+
 def test_folds_that_disagree_are_refused_unless_splits_are_drawn_anew(root, tmp_path):
     names = photos(root / "images")
     put(root / "labels.json", coco(names))

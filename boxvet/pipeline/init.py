@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from boxvet.arguments import as_list
 from boxvet.errors import BoxvetError
-from boxvet.files import write_file
+from boxvet.files import printable, write_file
 from boxvet.formats.dataset import Dataset
 from boxvet.formats.measuring import measure
 from boxvet.formats.reading import read_annotations
@@ -88,7 +88,7 @@ def fill_workspace(
     ]
     with workspace.transaction():
         workspace.db.execute(
-            "INSERT INTO workspace VALUES (?, ?, ?)", [secrets.token_hex(8), dataset.name, dataset.format]
+            "INSERT INTO workspace VALUES (?, ?, ?)", [secrets.token_hex(8), printable(dataset.name), dataset.format]
         )
         workspace.db.executemany("INSERT INTO classes VALUES (?, ?)", enumerate(classes))
         workspace.db.executemany("INSERT INTO class_aliases VALUES (?, ?)", aliases)

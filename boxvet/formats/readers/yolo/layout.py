@@ -4,6 +4,7 @@ from pathlib import Path
 
 from boxvet.errors import BoxvetError
 from boxvet.files import walk
+from boxvet.formats.class_lists import starts_like_labels
 from boxvet.formats.dataset import REPEATED_SPLIT, Finding, split_named
 from boxvet.formats.documents import load_lines
 from boxvet.formats.readers.yolo.description import Description
@@ -50,7 +51,7 @@ def _places(split: str, description: Description, findings: list[Finding]) -> li
     usual_folder = [folder / place for place in (*usual, *aliases) if (folder / place).is_dir()][:1]
     given = _given(split, description)
     if given is None:
-        return usual_folder
+        return usual_folder or _unnamed_list(split, description)
     places = []
     for entry in given if isinstance(given, list) else [given]:
         if not isinstance(entry, str):
@@ -70,6 +71,13 @@ def _places(split: str, description: Description, findings: list[Finding]) -> li
                 "images' folder with --images DIR."
             )
     return places
+
+
+def _unnamed_list(split: str, description: Description) -> list[Path]:
+    """A description may name train.txt and val.txt, and not the test.txt beside them."""
+    named = named_lists(description)
+    beside = [file.with_name(f"{alias}.txt") for file in named for alias in _SPLIT_NAMES[split]]
+    return [file for file in beside if file not in named and file.is_file() and not starts_like_labels(file)][:1]
 
 
 def _images_at(place: Path, folder: Path) -> list[str]:

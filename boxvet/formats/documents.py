@@ -24,7 +24,7 @@ MOST_YAML_BYTES = 10 * 10**6
 _TEXT_OR_NOT_FINITE = re.compile(rb'(?P<text>"(?:[^"\\]++|\\.)*+"?)|-?Infinity|NaN')
 _XML_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
 
-MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError)
+MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
 """What reading a well-formed document of the wrong shape raises."""
 
 

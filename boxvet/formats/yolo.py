@@ -5,8 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from boxvet.console import tracked
-from boxvet.files import mirror, prune, write_file
+from boxvet.files import write_file
 from boxvet.formats.exported import Exported, copied
 from boxvet.formats.yolo_labels import format_labels
 
@@ -21,23 +20,6 @@ def write(folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Ex
     write_description(
         folder / "data.yaml", classes, dict.fromkeys(("train", "val"), next(iter(places.values()))) | places
     )
-
-
-def write_split(folder: Path, split: str, images: Mapping[str, tuple[str, str]]) -> None:
-    """Make `images/<split>` and `labels/<split>` hold exactly these: file name to (stored file, YOLO rows)."""
-    label_folder = folder / "labels" / split
-    labels = {f"{name.rpartition('.')[0]}.txt": rows for name, (_, rows) in images.items()}
-    image_folder = folder / "images" / split
-    # An image with no label file would pass for background, so it goes first and comes last.
-    prune(image_folder, images)
-    present = prune(label_folder, labels)
-    for name, rows in tracked(f"Writing {folder.name}", labels.items()):
-        if name in present:
-            with open(f"{label_folder}/{name}", "rb", buffering=0) as file:
-                if file.readall() == rows.encode():
-                    continue
-        write_file(label_folder / name, rows)
-    mirror(image_folder, {name: stored for name, (stored, _) in images.items()})
 
 
 def write_description(path: Path, classes: Sequence[str], splits: Mapping[str, str]) -> None:

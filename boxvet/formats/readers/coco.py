@@ -170,6 +170,9 @@ def _around_segmentation(class_id: int, segmentation: Any) -> Row | None:
     if isinstance(segmentation, dict):
         from pycocotools import mask
 
+        # pycocotools divides by the height in C, which would end the process.
+        if min(map(number, segmentation["size"])) < 1:
+            raise ValueError("its mask has no size")
         is_compressed = isinstance(segmentation["counts"], str)
         runs = segmentation if is_compressed else mask.frPyObjects(segmentation, *segmentation["size"])
         return sized_row(class_id, mask.toBbox(runs).tolist())

@@ -94,6 +94,17 @@ def test_perfect_predictions_score_one_and_none_score_zero():
     assert np.isnan(resampled_map(nothing, nothing, CLASSES, (), np.ones((2, 20)))).tolist() == [True, True]
 
 
+@pytest.mark.parametrize("false_alarms", [0, 100])
+def test_every_object_of_a_crowded_image_can_be_found(false_alarms):
+    corners = np.array([(column / 20, row / 20) for column in range(20) for row in range(20)])
+    cells = np.hstack([corners, corners + 0.04])
+    truth = Boxes(cells[:200], np.zeros(200, int), np.ones(200))
+    # The false alarms are the most confident, so precision ends at 200 of 300.
+    scores = np.concatenate([np.full(200, 0.5), np.full(false_alarms, 0.9)])
+    predicted = Boxes(cells[: len(scores)], np.zeros(len(scores), int), scores)
+    assert average_precision([truth], [predicted], 1).map == pytest.approx(200 / len(scores))
+
+
 def test_average_precision_of_a_loose_box():
     truth = [Boxes.from_rows([[0, 0, 0, 0.5, 1]])]
     scores = average_precision(truth, [Boxes.from_rows([[0, 0, 0, 0.36, 1, 0.9]])], 2)

@@ -34,7 +34,7 @@ def average_precision(
     crowds: Sequence[Boxes] = (),
     pixels: Sequence[int] = (),
 ) -> AveragePrecision:
-    """COCO mAP@0.50:0.95 and mAP@0.50 with 100 boxes an image and class. IoU does not depend on image size.
+    """COCO mAP@0.50:0.95 and mAP@0.50 up to the `detection_limit` of the truth. IoU does not depend on image size.
 
     A detection inside one of an image's `crowds` counts neither way. The sizes need each image's count of `pixels`.
     """

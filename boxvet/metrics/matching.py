@@ -2,7 +2,7 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from boxvet.metrics.arrays import blocks
 SIZES = ("all", "small", "medium", "large")
 # pycocotools takes about a kilobyte for each box.
 _IMAGES_AT_ONCE = 200
+COCO_DETECTIONS = 100
 
 
 class Matches(NamedTuple):
@@ -36,6 +37,16 @@ class Matches(NamedTuple):
         return cls(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
 
 
+def detection_limit(truth: Iterable[Boxes]) -> int:
+    """How many detections of a class count in an image. It is COCO's 100 wherever that many can find every object.
+
+    For fuller images it is twice their objects, so that some false alarms do not push true ones out.
+    """
+    crowded = (boxes for boxes in truth if len(boxes) > COCO_DETECTIONS)
+    most_objects = max((int(np.bincount(boxes.classes).max()) for boxes in crowded), default=0)
+    return 2 * most_objects if most_objects > COCO_DETECTIONS else COCO_DETECTIONS
+
+
 def match(
     truth: Sequence[Boxes],
     predicted: Sequence[Boxes],
@@ -44,9 +55,9 @@ def match(
     pixels: Sequence[int] = (),
 ) -> Iterator[tuple[str, int, Matches]]:
     """For each size and class that has any box. Sizes other than "all" need each image's count of `pixels`."""
-    found = defaultdict(list)
+    found, limit = defaultdict(list), detection_limit(truth)
     for part in blocks(len(truth), _IMAGES_AT_ONCE):
-        evaluation = _evaluate(truth[part], predicted[part], class_count, crowds[part], pixels[part])
+        evaluation = _evaluate(truth[part], predicted[part], class_count, crowds[part], pixels[part], limit)
         images = defaultdict(list)
         for image in filter(None, evaluation.evalImgs):
             size = SIZES[evaluation.params.areaRng.index(image["aRng"])]
@@ -60,13 +71,18 @@ def match(
 
 
 def _evaluate(
-    truth: Sequence[Boxes], predicted: Sequence[Boxes], class_count: int, crowds: Sequence[Boxes], pixels: Sequence[int]
+    truth: Sequence[Boxes],
+    predicted: Sequence[Boxes],
+    class_count: int,
+    crowds: Sequence[Boxes],
+    pixels: Sequence[int],
+    limit: int,
 ) -> Any:
     with redirect_stdout(io.StringIO()):
         sides = _as_coco(truth, crowds, class_count, pixels), _as_coco(predicted, (), class_count, pixels)
         evaluation = COCOeval(*sides, "bbox")
         evaluation.params.areaRng = evaluation.params.areaRng[: len(SIZES) if pixels else 1]
-        evaluation.params.maxDets = [100]
+        evaluation.params.maxDets = [limit]
         evaluation.evaluate()
     return evaluation
 

@@ -33,9 +33,9 @@ def test_the_demo_ends_by_itself(demo):
     root, output, _ = demo
     workspace = boxvet.Workspace(root)
     assert not EmbeddedServer(workspace).is_running()
-    assert "Too few runs to tell" in output.stdout and (root / "report/report.html").exists()
+    assert "whether synthetic data helps" in output.stdout and (root / "report/report.html").exists()
     assert "simulated annotator" in output.stdout and "toy data" in output.stdout and "test mAP" in output.stdout
-    assert [row["generator"] for row in read_csv(root / "results.csv")] == ["real", "toy-generator"]
+    assert [row["generator"] for row in read_csv(root / "results.csv")] == ["real", "repeated-real", "toy-generator"]
     pool = boxvet.status(workspace)["pools"]["toy-generator"]
     assert pool["server"] == "embedded" and all(name.startswith("simulated") for name in pool["annotators"])
 

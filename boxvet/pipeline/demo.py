@@ -37,6 +37,7 @@ from boxvet.workspace.config import Config, MixSettings, TeacherSettings, TrainS
 
 _LEFT_FOR_A_PERSON = 5
 _SPARE_IMAGES = 1.3  # Some are rejected or empty.
+_RATIO = 0.5
 _MARKER = "demo.txt"
 
 
@@ -44,12 +45,12 @@ _MARKER = "demo.txt"
 class _Size:
     images: dict[str, int]
     imgsz: int
-    epochs: int
-    ratio: float
+    teacher_epochs: int
+    student_epochs: int
 
 
-_TOY = _Size({"train": 96, "val": 32, "test": 100}, imgsz=128, epochs=50, ratio=1.0)
-_OWN_DATA = _Size({"train": 150, "val": 50, "test": 200}, imgsz=224, epochs=45, ratio=0.5)
+_TOY = _Size({"train": 96, "val": 32, "test": 100}, imgsz=128, teacher_epochs=50, student_epochs=40)
+_OWN_DATA = _Size({"train": 150, "val": 50, "test": 200}, imgsz=224, teacher_epochs=45, student_epochs=35)
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ def demo(
     is called with the server and their number, and returns when the person is done.
     """
     size = _OWN_DATA if data else _TOY
-    size = replace(size, epochs=size.epochs if epochs is None else epochs)
+    if epochs is not None:
+        size = replace(size, teacher_epochs=epochs, student_epochs=epochs)
     workspace = _open_or_create(folder, Path(data).expanduser() if data else None, size)
     pool = "cut-and-paste" if data else "toy-generator"
     with _embedded_server_only(workspace):
@@ -83,16 +85,16 @@ def demo(
         note(f"2/4 Generating images ({pool}) and pre-labelling them.")
         real_count = len(workspace.real_images("train"))
         with tempfile.TemporaryDirectory() as generated:
-            count = round(_SPARE_IMAGES * size.ratio * real_count) + _LEFT_FOR_A_PERSON
+            count = round(_SPARE_IMAGES * _RATIO * real_count) + _LEFT_FOR_A_PERSON
             truth = _generate(workspace, Path(generated), count, paste=bool(data))
             prelabel(workspace, generated, pool=pool)
 
         note("3/4 A simulated annotator, who knows the true boxes, audits them through Label Studio's API.")
         _audit(workspace, pool, truth, review)
 
-    note("4/4 Training on the real images alone, and on the mix.")
-    ratio = min(size.ratio, int(100 * len(usable_images(workspace, pool)) / real_count) / 100)
-    rows = train(workspace, pools=[pool], ratios=[ratio], epochs=epochs)
+    note("4/4 Training on the real images alone, on the mix, and on repeated real images as the control.")
+    ratio = min(_RATIO, int(100 * len(usable_images(workspace, pool)) / real_count) / 100)
+    rows = train(workspace, pools=[pool], ratios=[ratio], epochs=epochs, control=True)
     return DemoResult(workspace, rows, report(workspace))
 
 
@@ -113,9 +115,9 @@ def _open_or_create(folder: Path | str | None, data: Path | None, size: _Size) -
             raise BoxvetError(f"{root} is another workspace. Give the demo a new folder with -w DIR.")
         return Workspace(root)
 
-    teacher = TeacherSettings().overridden(init="scratch", imgsz=size.imgsz, epochs=size.epochs, patience=100)
-    student = TrainSettings(**teacher.hyperparameters(), inits=("scratch",))
-    config = Config(teacher=teacher, train=student, mix=MixSettings(ratios=(size.ratio,)))
+    teacher = TeacherSettings().overridden(init="scratch", imgsz=size.imgsz, epochs=size.teacher_epochs, patience=100)
+    student = TrainSettings(**teacher.hyperparameters(), inits=("scratch",)).overridden(epochs=size.student_epochs)
+    config = Config(teacher=teacher, train=student, mix=MixSettings(ratios=(_RATIO,)))
     with creating_workspace(root, config) as workspace, workspace.scratch() as scratch:
         dataset = read_dataset(data, scratch, Curation()) if data else _toy_dataset(scratch, size)
         fill_workspace(workspace, _part_of(dataset, size), (), (), Curation())

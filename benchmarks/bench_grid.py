@@ -27,7 +27,7 @@ def grid(data, work, epochs, seeds):
         if file.stem not in training:
             file.unlink()
 
-    options = ["train", "--ratios", "0.5", "--seeds", ",".join(map(str, range(seeds)))]
+    options = ["train", "--ratios", "0.5", "--no-control", "--seeds", ",".join(map(str, range(seeds)))]
     ours = timed(["-m", "boxvet", "-w", workspace.root, *options], work)
     stock = timed([HERE / "stock.py", "grid", json.dumps(recipe | {"device": "cpu"}), seeds, real, mixed], work)
     print(f"{2 * seeds} runs: {ours.seconds:.0f} s against {stock.seconds:.0f} s, {stock.seconds / ours.seconds:.2f}x")

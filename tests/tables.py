@@ -30,6 +30,14 @@ def grid(random, effects=None, seeds=3, noise=0.004, slope=0.0, dataset="signs",
     return pd.DataFrame(rows)
 
 
+def with_control(random, runs, slope=0.0, noise=0.004):
+    """A grid with repeated real images at each of its ratios and seeds. The extra steps add `slope` for each ratio."""
+    control = runs.loc[runs["generator"] == "g0", runs.columns.difference(METRICS, sort=False)]
+    score = 0.45 + slope * control["ratio"] + random.normal(0, noise, len(control))
+    scores = {"map": score, "map50": score + 0.3, "val_map": score + random.normal(0, noise / 2, len(control))}
+    return pd.concat([runs, control.assign(generator="repeated-real", n_synthetic=0, **scores)], ignore_index=True)
+
+
 def power_laws(random, laws, noise=0.0, repeats=3, totals=(300, 900, 2727, 5000, 9000)):
     """`laws` gives beta and gamma by real share. 2,727 real images are all there are."""
     rows = []

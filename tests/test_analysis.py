@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from tables import METRICS, grid, power_laws
+from tables import METRICS, grid, power_laws, with_control
 
 from boxvet import BoxvetError
 from boxvet.analysis import analyse
@@ -37,7 +37,7 @@ def following(runs, values):
 def test_the_papers_gains(before, after, text):
     found = analyse(pd.DataFrame({"generator": ["real", "dit"], "ratio": [0, 1], "map": [before, after]}))
     assert text in " ".join(found.verdicts[0].sentences) and found.verdicts[0].gain == "too few runs to tell"
-    assert found.verdicts[0].next_step.endswith("boxvet train --pool dit --ratios 1 --seeds 0,1,2")
+    assert found.verdicts[0].next_step.startswith("Train 3 seeds of the baseline, dit at ratio 1 and its control")
 
 
 def test_the_winner_is_picked_on_validation():
@@ -59,18 +59,18 @@ def test_intervals_over_seeds_and_the_control(random):
         stats.ttest_rel(cell, control).confidence_interval()
     )
     assert row["seed_sd"] == pytest.approx(np.std(cell - baseline, ddof=1))
-    assert found.verdicts[0].gain == "gain" and "also beats repeating" in " ".join(found.verdicts[0].sentences)
+    assert found.verdicts[0].gain == "gain" and "over the control" in " ".join(found.verdicts[0].sentences)
     assert set(found.tables["correlations"]["n"]) == {35}
 
 
 def test_a_gain_that_another_test_set_could_undo_is_not_claimed(random):
-    runs = grid(random, EFFECTS).assign(run=lambda table: table.index.astype(str))
+    runs = with_control(random, grid(random, EFFECTS)).assign(run=lambda table: table.index.astype(str))
     for spread, verdict in ((0.001, "gain"), (0.2, "no gain beyond noise")):
         resampled = {("signs", run.run): random.normal(run.map, spread, 1000) for run in runs.itertuples()}
         found = analyse(runs, resampled, {("signs", "g5"): 0.3})
         assert found.verdicts[0].gain == verdict
     row = one(found.tables["gain-per-hour"], generator="g5")
-    assert row["gain_per_hour"] == pytest.approx(row["gain"] / (0.3 * 200 * row["ratio"] / 60))
+    assert row["gain_per_hour"] == pytest.approx(row["over_control"] / (0.3 * 200 * row["ratio"] / 60))
 
 
 def test_correlations_and_their_q(random):
@@ -168,7 +168,7 @@ def test_the_papers_saving_from_a_known_power_law(random):
         0.71,
         "",
     )
-    assert row["gamma"] == pytest.approx(-0.25) and "a saving of 71%" in found.verdicts[0].sentences[0]
+    assert row["gamma"] == pytest.approx(-0.25) and "a saving of 71%" in found.verdicts[0].sentences[1]
     assert one(found.tables["savings"], real_share=0.1, target="ap50_car")["saved"] == row["saved"]
     flags = found.tables["savings"].query("target == 'map50'").set_index("real_share")["flag"]
     assert dict(flags) == {0: "never", 0.05: "extrapolated", 0.1: "", 1: ""}
@@ -205,7 +205,8 @@ def test_strategies(random):
 
 def test_noise_with_an_effect_for_each_generator_is_seldom_called_a_finding(random):
     """A short version of benchmarks/bench_report.py. No generator helps, and no metric knows which harm."""
-    found = [analyse(grid(random, random.normal(0, 0.02, 6).clip(max=0), ratios=(0.25, 0.5, 1))) for _ in range(60)]
+    grids = (grid(random, random.normal(0, 0.02, 6).clip(max=0), ratios=(0.25, 0.5, 1)) for _ in range(60))
+    found = [analyse(with_control(random, runs)) for runs in grids]
     assert sum(each.verdicts[0].gain == "gain" or bool(each.verdicts[0].metrics) for each in found) <= 5
     assert sum((each.tables["correlations"].query("view == 'residual'")["q"] < 0.05).any() for each in found) > 15
 
@@ -219,7 +220,7 @@ def test_what_cannot_be_compared_is_left_out_and_named(random):
     )
     untidy.loc[9, "map"], untidy.loc[12, "design"], untidy.loc[0, "generator"] = math.nan, "other", "Real"
     untidy[["map", "map50", "val_map", "ratio"]] *= 100
-    found = analyse(untidy)
+    found = analyse(untidy, recipes=["r1"])
     for name in ("gains", "correlations", "permutations"):
         pd.testing.assert_frame_equal(found.tables[name], clean.tables[name], check_dtype=False)
     said = " ".join(found.notes)
@@ -275,7 +276,8 @@ def test_holes_in_the_grid_cost_only_their_part(random):
 
 
 def test_repeating_the_best_mix_settles_the_verdict_though_another_then_leads(random):
-    runs = grid(random, EFFECTS).query("seed == 0 or generator == 'real' or (generator == 'g5' and ratio == 1)").copy()
+    repeated = "generator == 'real' or (generator in ('g5', 'repeated-real') and ratio == 1)"
+    runs = with_control(random, grid(random, EFFECTS)).query(f"seed == 0 or {repeated}").copy()
     runs.loc[(runs["generator"] == "g5") & (runs["ratio"] == 0.5), "val_map"] = 0.6
     (verdict,) = analyse(runs).verdicts
-    assert verdict.gain == "gain" and "several seeds, g5 at ratio 1," in verdict.sentences[1]
+    assert verdict.gain == "gain" and "several seeds and a control, g5 at ratio 1," in verdict.sentences[1]

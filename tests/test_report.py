@@ -8,7 +8,7 @@ import pytest
 from browser import open_offline
 from helpers import cli, read_csv
 from known_pools import known_pool, review
-from tables import grid, power_laws
+from tables import grid, power_laws, with_control
 from test_analysis import EFFECTS, LAWS
 
 import boxvet
@@ -20,7 +20,10 @@ HOSTILE = ["<img src=x onerror=alert(1)>", "=1+1", r"$\frac{$", "_hidden", "日�
 def test_the_files_of_a_table_whose_names_stay_text(tmp_path):
     random = np.random.default_rng(0)
     runs = pd.concat(
-        [grid(random, EFFECTS, dataset="</title><script>alert(1)</script>"), power_laws(random, LAWS, 0.01)]
+        [
+            with_control(random, grid(random, EFFECTS, dataset="</title><script>alert(1)</script>")),
+            power_laws(random, LAWS, 0.01),
+        ]
     )
     runs.replace({f"g{index}": name for index, name in enumerate(HOSTILE)}).to_csv(tmp_path / "runs.csv", index=False)
     (out := tmp_path / "out").mkdir()
@@ -51,7 +54,7 @@ def test_workspaces_side_by_side_and_before_any_run(workspace, tmp_path):
     text, pictures = open_offline(workspace.root / "report/report.html")
     assert "at most 5% of that pool" in text and "A simulated annotator reviewed gen" in text and pictures == 6
 
-    boxvet.train(workspace, ratios=[1], inits=["scratch"], epochs=1, imgsz=64)
+    boxvet.train(workspace, ratios=[1], inits=["scratch"], epochs=1, imgsz=64, control=False)
     made = boxvet.report(workspace, workspace, out=tmp_path / "both")
     assert [verdict.gain for verdict in made.findings.verdicts] == ["too few runs to tell"] * 2
     assert made.findings.tables["gains"]["image_low"].notna().all() and len(made.findings.tables["gain-per-hour"]) == 2
@@ -89,7 +92,7 @@ def test_tables_as_spreadsheets_save_them(table, options, tmp_path):
         (b'generator,n_real,map\nreal,"1,800",0.4\n', "n_real is '1,800'"),
         (b"generator;n_real;map\n  \nreal;1.000;0.4\n", "line 3: n_real is '1.000'"),
         (b"generator,map,mAP\nreal,0.4,0.5\n", "Two columns"),
-        (b"name,score\nreal,0.4\n", "generator and map"),
+        (b"name,score\nreal,0.4\n", "no column is named generator"),
         ("generator,map\nStraße,0.4\n".encode("cp1252"), "UTF-8"),
     ],
 )
@@ -107,7 +110,6 @@ def test_the_table_is_never_overwritten(table, tmp_path):
 def test_the_worked_examples_table_gives_the_verdict_that_its_page_reports():
     (verdict,) = analyse(read_results(Path(__file__).parents[1] / "examples/traffic-signs/results.csv")).verdicts
     said = " ".join(verdict.sentences)
-    assert (verdict.gain, verdict.metrics) == ("gain", [])
-    assert all(
-        part in said for part in ("cut-and-paste at ratio 2", "+0.2175", "at least 0.1361", "with 43,", "-0.0256")
-    )
+    assert (verdict.gain, verdict.metrics) == ("no gain beyond noise", [])
+    for part in ("cut-and-paste at ratio 2", "+0.2175", "account for +0.0508", "with 43 of", "used all 100", "-0.0256"):
+        assert part in said

@@ -162,7 +162,7 @@ def test_pools_before_and_after_the_audit_and_a_label_edit(tiny_dinov2, tmp_path
     before = boxvet.score(workspace).rows[3]
     assert before["unreviewed"] == 0 and before["kd_dinov2"] == float(quarter["kd_dinov2"])
     assert all(math.isfinite(before[name]) for name in (*BOX_METRICS, "crop_fd_dinov2", "strata_kd_dinov2"))
-    options = {"ratios": [0.25], "inits": ["scratch"], "epochs": 1, "imgsz": 64}
+    options = {"ratios": [0.25], "inits": ["scratch"], "epochs": 1, "imgsz": 64, "control": False}
     baseline, run = boxvet.train(workspace, **options)
     assert "kd_dinov2" not in baseline and (run["kd_dinov2"], run["class_jsd"]) == (
         before["kd_dinov2"],

@@ -23,7 +23,7 @@ from boxvet.formats.yolo_labels import boxes_of
 from boxvet.pipeline.mixes import Blend, Mixer
 from boxvet.pipeline.studies.study import Study
 
-RECIPE = '[train]\ninits = ["scratch"]\nepochs = 1\nimgsz = 64\nbatch = 8\nnbs = 8\nlr0 = 0.002\n'
+RECIPE = '[train]\ninits = ["scratch"]\nepochs = 1\nimgsz = 64\nbatch = 8\nnbs = 8\nlr0 = 0.002\ncontrol = false\n'
 
 
 @pytest.fixture
@@ -131,7 +131,7 @@ def test_a_failed_run_stops_no_other(small):
     damaged.write_bytes(b"no longer a picture")
     result = cli("-w", small.root, "train", "--ratios", "0.5,1", status=1)
     assert "1 runs failed and 2 are done" in result.stderr and "best.pt" in result.stdout
-    assert "gen-1 from scratch, seed 0: Ultralytics loaded 47 images" in result.stderr and "log.txt" in result.stderr
+    assert "gen-1 from scratch, seed 0: 1 pictures in image-store/" in result.stderr and "log.txt" in result.stderr
     damaged.write_bytes(content)
     assert cli("-w", small.root, "train", "--ratios", "0.5,1").stderr.count("Training ") == 1
 

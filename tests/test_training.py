@@ -32,7 +32,7 @@ from boxvet.labeling.training import write_dataset
 from boxvet.pipeline.mixes import Mixer
 from boxvet.shuffle import shuffle_key
 
-QUICK = {"inits": ["scratch"], "epochs": 1, "imgsz": 64}
+QUICK = {"inits": ["scratch"], "epochs": 1, "imgsz": 64, "control": False}
 
 
 @pytest.fixture
@@ -93,7 +93,8 @@ def test_a_label_edit_outdates_just_the_runs_that_used_it(audited, studio):
     assert [row["ratio"] for row in read_csv(audited.root / "results.csv")] == ["0.0", "0.25"]
     assert [row["run"] for row in read_csv(audited.root / "results-outdated.csv")] == [rows[2]["run"]]
     status = boxvet.status(audited)
-    assert (status["outdated_mixes"], status["next"]) == (["gen-1"], "boxvet train")
+    assert status["outdated_mixes"] == ["gen-1"]
+    assert status["next"] == "boxvet train --pool gen --ratios 1 --seeds 0 --init scratch --epochs 1 --imgsz 64"
     assert (audited.root / rows[2]["run"] / "weights" / "best.pt").exists()
 
     (audited.root / "results.csv").unlink()
@@ -150,7 +151,18 @@ def test_when_audited_starts_each_pool_as_it_finishes_and_survives_a_restart(tau
             time.sleep(0.5)
         return generators
 
-    options = ["--when-audited", "--ratios", "0.1", "--init", "scratch", "--epochs", "1", "--imgsz", "64"]
+    options = [
+        "--when-audited",
+        "--ratios",
+        "0.1",
+        "--init",
+        "scratch",
+        "--epochs",
+        "1",
+        "--imgsz",
+        "64",
+        "--no-control",
+    ]
     training = subprocess.Popen([*BOXVET, "-w", taught.root, "train", *options])
     try:
         assert audit_and_await_run("late") == ["real", "late"]

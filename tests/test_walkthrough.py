@@ -20,7 +20,7 @@ from boxvet.labeling.teacher import current_teacher
 CLASSES = ["person", "crate", "cone"]
 SETTINGS = """
 teacher = {{epochs = 1, refit_epochs = 1, imgsz = 64}}
-train = {{epochs = 1, imgsz = 64}}
+train = {{epochs = 1, imgsz = 64, control = false}}
 review = {{poll_seconds = 0.5}}
 score = {{encoders = ["dinov2"], dinov2 = "{dinov2}", size = 8, trials = 2}}
 """

@@ -1,6 +1,6 @@
 """Keeps the rows of a results table that can be compared, and says what it left out."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from boxvet.errors import BoxvetError
 REAL, CONTROL = "real", "repeated-real"
 PANEL = ["dataset", "init"]
 """Each analysis is done separately for each of these."""
+LEAST_LEARNT = 0.01
+"""A detector that scores less than this has learnt nothing."""
 
 _DEFAULTS = {"dataset": "results", "init": "unnamed", "design": "", "strategy": "", "recipe": "", "encoders": ""}
 _DESIGNS = ("ratios", "savings", "strategies")
@@ -24,14 +26,18 @@ def groups(table: pd.DataFrame, columns: list[str]) -> Iterator[tuple[dict[str, 
         yield {name: group[name].iloc[0] for name in columns}, group
 
 
+def rows_of(table: pd.DataFrame, panel: Mapping[str, str]) -> pd.DataFrame:
+    return table[(table["dataset"] == panel["dataset"]) & (table["init"] == panel["init"])] if len(table) else table
+
+
 def metric_columns(runs: pd.DataFrame) -> list[str]:
     others = (*TEXTS, *NUMBERS)
     names = (name for name in runs if name not in others)
     return [name for name in names if not name.startswith("ap50_") and not name.endswith("_sd")]
 
 
-def clean(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The runs, with every standard column, and the notes."""
+def clean(table: pd.DataFrame, recipes: Collection[str] = ()) -> tuple[pd.DataFrame, list[str]]:
+    """The runs, with every standard column, and the notes. `recipes` are kept in place of the latest."""
     if table.index.has_duplicates:
         table = table.reset_index(drop=True)
     if pd.api.types.is_integer_dtype(table.index):
@@ -41,7 +47,7 @@ def clean(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         notes.append(f"Ignored these columns, which hold text or seem to be results of training: {', '.join(ignored)}.")
     for name, default in _DEFAULTS.items():
         runs[name] = runs[name].replace("", default) if name in runs else default
-    for name in ("n_real", "n_synthetic", "ratio", "real_share", "seed", "map", "map50", "val_map"):
+    for name in ("n_real", "n_real_upstream", "n_synthetic", "ratio", "real_share", "seed", "map", "map50", "val_map"):
         runs[name] = runs.get(name, np.nan)
     _check_limits(runs)
     for name in ("dataset", "init", "generator"):
@@ -62,12 +68,13 @@ def clean(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     runs = leave_out((runs["design"] == "ratios") & runs["ratio"].isna(), "no ratio")
     is_ratios = runs["design"] == "ratios"
     runs = leave_out(is_ratios & (runs["generator"] == REAL) & (runs["ratio"] > 0), "a baseline with a ratio above 0")
+    is_other_recipe = runs["recipe"] != _judged_recipe(runs, recipes)
+    others = ", ".join(name or "unnamed" for name in runs.loc[is_other_recipe, "recipe"].unique())
+    judged = "the one that --recipe names" if recipes else "the last in the table, which --recipe changes"
+    runs = leave_out(is_other_recipe, f"they have another recipe ({others}) than {judged}")
     runs = leave_out(_unusual(runs, "n_real") & (runs["design"] == "ratios"), "another number of real images than most")
     unsized = runs[["n_real", "n_synthetic"]].isna().any(axis=1)
     runs = leave_out((runs["design"] == "savings") & unsized, "savings need n_real and n_synthetic")
-    runs = leave_out(
-        _unusual(runs, "recipe"), "they have another recipe than most runs of their dataset and initialisation"
-    )
     runs = leave_out(runs.drop(columns="run", errors="ignore").duplicated(), "each repeats an earlier row")
     sizes = runs[["n_real", "n_synthetic"]].where(runs["design"] == "savings")
     identity = pd.concat(
@@ -149,6 +156,19 @@ def _infer_roles(runs: pd.DataFrame, notes: list[str]) -> None:
     runs.loc[is_real, metric_columns(runs)] = np.nan
 
 
+def _judged_recipe(runs: pd.DataFrame, wanted: Collection[str]) -> pd.Series[str]:
+    """For each row, the recipe that counts in its dataset, initialisation and design: a wanted one, else the last."""
+    if unknown := sorted(set(wanted) - set(runs["recipe"])):
+        known = ", ".join(sorted(set(runs["recipe"]) - {""})) or "none"
+        raise BoxvetError(f"No current run has the recipe {unknown[0]}. --recipe takes one of these: {known}.")
+
+    def choose(recipes: pd.Series[str]) -> str:
+        is_wanted = recipes.isin(wanted)
+        return str(recipes[is_wanted].iloc[-1] if is_wanted.any() else recipes.iloc[-1])
+
+    return runs.groupby([*PANEL, "design"])["recipe"].transform(choose)
+
+
 def _unusual(runs: pd.DataFrame, column: str) -> pd.Series[bool]:
     """Of equally common values, the later is the usual one. A blank number is not unusual."""
     known = runs.dropna(subset=column).groupby([*PANEL, "design"])[column]
@@ -162,7 +182,7 @@ def _one_encoder(runs: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
             runs.loc[runs["dataset"] == key["dataset"], metric_columns(runs)] = np.nan
             notes.append(
                 f"The metrics of {key['dataset']} are left out, as its mixes were scored with different encoders or "
-                "samples. Run `boxvet score` on all of them."
+                "samples. Score them all again, with the same settings."
             )
     return runs
 

@@ -1,12 +1,12 @@
 """Every analysis that a results table allows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from boxvet.analysis import correlations, gains, savings, screening
-from boxvet.analysis.cleaning import PANEL, REAL, clean, groups, metric_columns, points_of
+from boxvet.analysis import correlations, gains, permutations, savings, screening
+from boxvet.analysis.cleaning import PANEL, REAL, clean, groups, metric_columns, points_of, rows_of
 from boxvet.analysis.verdict import LEVEL, Verdict, verdict
 from boxvet.metrics.catalogue import COLUMNS
 
@@ -20,24 +20,32 @@ class Findings:
     verdicts: list[Verdict]
     notes: list[str]
     """What was left out, and why."""
+    omitted_runs: list[str] = field(default_factory=list)
+    """Sentences on a workspace's runs that no verdict counts: outdated ones, and those of other recipes."""
 
 
 def analyse(
     table: pd.DataFrame,
     resampled: gains.Resampled | None = None,
     minutes_per_image: Mapping[tuple[str, str], float] | None = None,
+    recipes: Collection[str] = (),
 ) -> Findings:
-    """The last two come from a workspace: resamples of each run's test mAP, and each pool's cost of review."""
-    runs, notes = clean(table)
+    """A workspace supplies `resampled`, each run's test mAP on resamples, and each pool's `minutes_per_image`.
+
+    Of several recipes, the last in the table is judged, unless `recipes` names another.
+    """
+    runs, notes = clean(table, recipes)
     points = points_of(runs)
     level = LEVEL / 2 / max(1, len(points[PANEL].drop_duplicates()))
-    gain_table, correlation_table = gains.gains(runs, resampled or {}), correlations.correlations(points)
+    gain_table = gains.gains(runs, resampled or {})
+    permutation_table = permutations.permutations(points, level)
+    correlation_table = correlations.correlations(points, permutations.testable_panels(permutation_table, level))
     tables = {
         "best": gains.best(runs, gain_table, level),
         "gains": gain_table,
         "gain-per-hour": gains.per_hour(gain_table, minutes_per_image or {}),
         "correlations": correlation_table,
-        "permutations": correlations.permutations(points),
+        "permutations": permutation_table,
         "robustness": correlations.robustness(points) if len(correlation_table) else pd.DataFrame(),
         "screening": screening.screening(points, correlation_table),
         "composite": screening.composite(points),
@@ -49,10 +57,6 @@ def analyse(
         for panel, own in groups(runs, PANEL)
     ]
     return Findings(runs, tables, verdicts, notes + _left_out(runs, points, tables))
-
-
-def rows_of(table: pd.DataFrame, panel: Mapping[str, str]) -> pd.DataFrame:
-    return table[(table["dataset"] == panel["dataset"]) & (table["init"] == panel["init"])] if len(table) else table
 
 
 def _left_out(runs: pd.DataFrame, points: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> list[str]:
@@ -80,11 +84,11 @@ def _left_out(runs: pd.DataFrame, points: pd.DataFrame, tables: Mapping[str, pd.
         notes.append("No intervals over test images: they need a workspace with its runs' kept predictions.")
     reasons = {
         "gain-per-hour": "a workspace with timed reviews and their runs",
-        "correlations": "metric columns for the mixes, which `boxvet score` adds",
+        "correlations": "metric columns for the mixes, which `score` adds",
         "permutations": "metrics that vary between at least 3 generators, with no blank",
         "screening": "metrics for 2 generators at the ratio 0.25, 0.5 or 1",
         "composite": "metrics for 4 generators, or for 2 datasets",
-        "savings": "runs of `--design savings` at two sizes, with map50 and a run on all real images",
+        "savings": "runs of `--design savings` at two sizes, with map50 and a useful run on all real images",
         "strategies": "runs of `--design strategies`, with the column strategy",
     }
     return notes + [f"No {name} table: it needs {needs}." for name, needs in reasons.items() if not len(tables[name])]

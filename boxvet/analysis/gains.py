@@ -1,4 +1,4 @@
-"""What each mix gains over the baseline, and how much of that could be noise."""
+"""What each mix gains over the baseline and over the control, and how much of that could be noise."""
 
 import math
 from collections.abc import Mapping
@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from boxvet.analysis.cleaning import CONTROL, PANEL, REAL, groups
+from boxvet.analysis.cleaning import CONTROL, PANEL, REAL, groups, rows_of
 from boxvet.boxes import Floats
 
 type Resampled = Mapping[tuple[str, str], Floats]
 """By dataset and `run`: its mAP on each of the same resamples of the test images."""
 
 _ENOUGH_FREEDOM = 10
+# Below this mAP a baseline is mostly luck, and any gain looks huge as a percentage of it.
+_LEAST_BASELINE_FOR_PERCENT = 0.05
 
 
 def paired(runs: pd.DataFrame, others: pd.DataFrame, column: str = "map") -> dict[str, float]:
@@ -33,21 +35,44 @@ def gains(runs: pd.DataFrame, resampled: Resampled) -> pd.DataFrame:
         if baseline.empty:
             continue
         for key, cell in groups(own[own["generator"] != REAL], ["generator", "ratio"]):
-            gain, start = cell["map"].mean() - baseline["map"].mean(), baseline["map"].mean()
             control = controls[(controls["ratio"] == key["ratio"]) & (key["generator"] != CONTROL)]
-            row = {"seeds": len(cell), "val_map": cell["val_map"].mean(), "map": cell["map"].mean(), "baseline": start}
-            row |= {"gain": gain, "relative_gain": gain / start if start else math.nan}
-            row |= {f"seed_{name}": value for name, value in paired(cell, baseline).items()}
-            row |= dict(zip(("image_low", "image_high"), _image_interval(cell, baseline, resampled), strict=True))
-            row["over_control"] = cell["map"].mean() - control["map"].mean()
-            row |= {f"control_{name}": paired(cell, control)[name] for name in ("low", "high")}
-            rows.append(panel | key | row | {"n_synthetic": cell["n_synthetic"].mean()})
+            scores = {"seeds": len(cell), "val_map": cell["val_map"].mean(), "map": cell["map"].mean()}
+            gained = _over_baseline(cell, baseline, resampled) | _over_control(cell, control, resampled)
+            rows.append(panel | key | scores | gained | {"n_synthetic": cell["n_synthetic"].mean()})
     return pd.DataFrame(rows)
 
 
-def _image_interval(cell: pd.DataFrame, baseline: pd.DataFrame, resampled: Resampled) -> tuple[float, float]:
-    sides = [[(run.dataset, getattr(run, "run", "")) for run in side.itertuples()] for side in (cell, baseline)]
-    if not all(key in resampled for side in sides for key in side):
+def _over_baseline(cell: pd.DataFrame, baseline: pd.DataFrame, resampled: Resampled) -> dict[str, float]:
+    start = baseline["map"].mean()
+    gain = cell["map"].mean() - start
+    image_low, image_high = _image_interval(cell, baseline, resampled)
+    return {
+        "baseline": start,
+        "gain": gain,
+        "relative_gain": gain / start if start >= _LEAST_BASELINE_FOR_PERCENT else math.nan,
+        **{f"seed_{name}": value for name, value in paired(cell, baseline).items()},
+        "image_low": image_low,
+        "image_high": image_high,
+    }
+
+
+def _over_control(cell: pd.DataFrame, control: pd.DataFrame, resampled: Resampled) -> dict[str, float]:
+    by_seed = paired(cell, control)
+    image_low, image_high = _image_interval(cell, control, resampled)
+    return {
+        "control": control["map"].mean(),
+        "control_seeds": len(control),
+        "over_control": cell["map"].mean() - control["map"].mean(),
+        "control_low": by_seed["low"],
+        "control_high": by_seed["high"],
+        "control_image_low": image_low,
+        "control_image_high": image_high,
+    }
+
+
+def _image_interval(cell: pd.DataFrame, others: pd.DataFrame, resampled: Resampled) -> tuple[float, float]:
+    sides = [[(run.dataset, getattr(run, "run", "")) for run in side.itertuples()] for side in (cell, others)]
+    if others.empty or not all(key in resampled for side in sides for key in side):
         return math.nan, math.nan
     ours, theirs = (np.mean([resampled[key] for key in side], axis=0) for side in sides)
     low, high = np.nanquantile(ours - theirs, [0.025, 0.975])
@@ -57,30 +82,57 @@ def _image_interval(cell: pd.DataFrame, baseline: pd.DataFrame, resampled: Resam
 def best(runs: pd.DataFrame, gain_table: pd.DataFrame, level: float) -> pd.DataFrame:
     """The winner on validation, and the paper's, on test.
 
-    `sure_low` is below the true gain of whichever mix was picked, except with the chance `level` in all.
+    `sure_low` is below the true gain over the baseline of whichever mix was picked, except with the chance `level` in
+    all. So is `sure_over_control` for the gain over the control. `judged` marks the pick that the verdict is about.
     """
     rows = []
     candidates = gain_table[gain_table["generator"] != CONTROL] if len(gain_table) else gain_table
     for panel, cells in groups(candidates, PANEL) if len(candidates) else ():
-        own = runs[
-            (runs["design"] == "ratios") & (runs["dataset"] == panel["dataset"]) & (runs["init"] == panel["init"])
-        ]
+        own = rows_of(runs[runs["design"] == "ratios"], panel)
         deviation, freedom = run_noise(own)
-        baselines, controls = (own["generator"] == REAL).sum(), own[own["generator"] == CONTROL]
-        picks = {"validation": cells["val_map"], "test": cells["map"]}
-        first = "validation" if cells["val_map"].notna().any() else "test"
-        if cells["seeds"].iloc[int(picks[first].argmax())] < 2:
-            picks[f"{first} among those with several seeds"] = picks[first].where(cells["seeds"] > 1)
+        reach = stats.t.isf(level / len(cells), freedom) * deviation if freedom else math.nan
+        baseline_seeds = (own["generator"] == REAL).sum()
+        picks, judged = _picks(cells)
         for picked_on, scores in picks.items():
-            if scores.isna().all():
-                continue
             winner: dict[Any, Any] = cells.iloc[int(scores.argmax())].to_dict()
-            reach = stats.t.isf(level / len(cells), freedom) * deviation if freedom else math.nan
-            sure_low = winner["gain"] - reach * math.sqrt(1 / winner["seeds"] + 1 / baselines)
-            facts = {"baseline_seeds": baselines, "control_seeds": (controls["ratio"] == winner["ratio"]).sum()}
-            facts |= {"candidates": len(cells), "run_sd": deviation, "sure_low": sure_low}
+            seeds, control_seeds = winner["seeds"], winner["control_seeds"]
+            facts = {
+                "baseline_seeds": baseline_seeds,
+                "candidates": len(cells),
+                "run_sd": deviation,
+                "sure_low": winner["gain"] - reach * _spread_of_difference(seeds, baseline_seeds),
+                "sure_over_control": winner["over_control"] - reach * _spread_of_difference(seeds, control_seeds),
+                "judged": picked_on == judged,
+            }
             rows.append(panel | {"picked_on": picked_on} | winner | facts)
     return pd.DataFrame(rows)
+
+
+def _picks(cells: pd.DataFrame) -> tuple[dict[str, pd.Series[float]], str]:
+    """The scores that each way of picking goes by, and the way that the verdict takes.
+
+    The bounds hold for whichever mix is picked, so the verdict can prefer one with enough runs to be judged.
+    """
+    picks = {"validation": cells["val_map"]} if cells["val_map"].notna().any() else {}
+    picks["test"] = cells["map"]
+    split, scores = next(iter(picks.items()))
+    is_repeated = (cells["seeds"] > 1) & scores.notna()
+    preferences = {
+        "with several seeds and a control": is_repeated & (cells["control_seeds"] > 1),
+        "with several seeds": is_repeated,
+    }
+    for description, qualifies in preferences.items():
+        if qualifies.iloc[int(scores.argmax())]:
+            break
+        if qualifies.any():
+            narrowed = f"{split} among those {description}"
+            return picks | {narrowed: scores.where(qualifies)}, narrowed
+    return picks, split
+
+
+def _spread_of_difference(seeds: int, other_seeds: int) -> float:
+    """Between the means of two sets of runs, in units of one run's standard deviation."""
+    return math.sqrt(1 / seeds + 1 / other_seeds) if other_seeds else math.nan
 
 
 def run_noise(runs: pd.DataFrame) -> tuple[float, int]:
@@ -101,14 +153,14 @@ def run_noise(runs: pd.DataFrame) -> tuple[float, int]:
 
 
 def per_hour(gain_table: pd.DataFrame, minutes_per_image: Mapping[tuple[str, str], float]) -> pd.DataFrame:
-    """Each generator's best mix on validation, against the review that its images took."""
+    """What each generator's best mix on validation gains over the control, against the review that it took."""
     rows = []
     for key, cells in groups(gain_table, [*PANEL, "generator"]) if len(gain_table) else ():
         if (minutes := minutes_per_image.get((key["dataset"], key["generator"]))) and cells["val_map"].notna().any():
             winner = cells.iloc[int(cells["val_map"].argmax())]
             hours = minutes * winner["n_synthetic"] / 60
-            facts = {"ratio": winner["ratio"], "gain": winner["gain"], "review_hours": hours}
-            rows.append(key | facts | {"gain_per_hour": winner["gain"] / hours})
+            facts = {name: winner[name] for name in ("ratio", "gain", "over_control")}
+            rows.append(key | facts | {"review_hours": hours, "gain_per_hour": winner["over_control"] / hours})
     return pd.DataFrame(rows)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boxvet.analysis.cleaning import PANEL, REAL, groups
+from boxvet.analysis.cleaning import LEAST_LEARNT, PANEL, REAL, groups
 from boxvet.boxes import Floats
 
 _PAPERS_SHARES = np.array([0, 0.05, 0.1, 0.2, 0.5, 1])
@@ -42,9 +42,20 @@ def savings(runs: pd.DataFrame) -> pd.DataFrame:
         for key, curve in groups(own, ["generator", "real_share"]):
             for target in targets:
                 goal = whole[target].dropna().to_numpy()
-                if len(goal) and (found := _solve(curve, target, goal, whole["n_real"].iloc[0], key["real_share"])):
+                if not len(goal) or goal.mean() < LEAST_LEARNT:
+                    continue
+                if found := _solve(curve, target, goal, whole["n_real"].iloc[0], key["real_share"]):
                     rows.append(panel | {"generator": key["generator"], "target": target} | key | found)
     return pd.DataFrame(rows)
+
+
+def _real_images_used(in_training: float, upstream: float, real_count: float) -> float:
+    """Those of the run, and the `upstream` ones that its teacher or generator learnt from, each counted once.
+
+    A run draws its real images at random, so that many of them are expected to be upstream too.
+    """
+    upstream = 0 if math.isnan(upstream) else min(upstream, real_count)
+    return max(in_training, upstream + in_training * (1 - upstream / real_count))
 
 
 def _solve(curve: pd.DataFrame, target: str, goal: Floats, real_count: float, share: float) -> dict[str, Any] | None:
@@ -61,8 +72,13 @@ def _solve(curve: pd.DataFrame, target: str, goal: Floats, real_count: float, sh
         power = (np.log10((1 - goals).clip(min=1e-12)) - beta) / np.where(helps, gamma, -1)
         return beta, gamma, np.where(helps & (power < _OUT_OF_REACH), 10 ** power.clip(max=_OUT_OF_REACH), np.inf)
 
+    upstream = curve["n_real_upstream"].max()
+
+    def used(total: float) -> float:
+        return _real_images_used(share * total, upstream, real_count)
+
     def saved(total: float) -> float:
-        return 1 - share * total / real_count if math.isfinite(total) else -math.inf
+        return 1 - used(total) / real_count if math.isfinite(total) else -math.inf
 
     (beta,), (gamma,), (total,) = needed(errors[:, None], goal.mean(keepdims=True))
     low = high = math.nan
@@ -81,6 +97,9 @@ def _solve(curve: pd.DataFrame, target: str, goal: Floats, real_count: float, sh
         "saved": saved(total) if reached else math.nan,
         "saved_low": math.nan if math.isnan(high) else saved(high),
         "saved_high": math.nan if math.isnan(low) else saved(low),
+        "real_upstream": upstream,
+        "real_used": used(total) if reached else math.nan,
+        "saved_in_training": 1 - share * total / real_count if reached else math.nan,
         "smallest": curve["total"].min(),
         "largest": curve["total"].max(),
         "flag": "never" if not reached else "extrapolated" if beyond else "",

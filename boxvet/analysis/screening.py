@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import stats
 
 from boxvet.analysis.cleaning import PANEL, groups, metric_columns
-from boxvet.analysis.correlations import STAR, at_budgets, columns_for, full_grid, residual_spearman
+from boxvet.analysis.correlations import at_budgets, columns_for, residual_spearman
+from boxvet.analysis.permutations import full_grid
 from boxvet.boxes import Floats
 from boxvet.metrics.catalogue import COLUMNS
 
@@ -29,7 +30,7 @@ def screening(points: pd.DataFrame, correlation_table: pd.DataFrame) -> pd.DataF
     rows = []
     for key, panel in groups(points, PANEL) if len(correlation_table) else ():
         signals = residual_spearman(correlation_table[correlation_table["init"] == key["init"]])
-        shortlist = set(signals.loc[(signals["q"] < STAR) | (signals["r"].abs() >= _STRONG), "metric"])
+        shortlist = set(signals.loc[signals["star"] | (signals["r"].abs() >= _STRONG), "metric"])
         budgets = at_budgets(panel)
         for metric in (metric for metric in metric_columns(points) if metric in COLUMNS):
             found = []

@@ -77,6 +77,8 @@ def _print_scores(rows: Sequence[Mapping[str, Any]]) -> None:
         click.echo("The column `real` is other real images: what a perfect generator would score.")
     if any(row.get("unreviewed") for row in rows):
         click.echo("* rests on images that are not reviewed yet.")
+    if "teacher_map" in names:
+        click.echo("teacher_map reads too high for an audited pool, as its reviewers began from the teacher's boxes.")
     for reasons in dict.fromkeys(row["undefined"] for row in rows if row["undefined"]):
         click.echo(f"Undefined for {', '.join(r['generator'] for r in rows if r['undefined'] == reasons)}: {reasons}.")
 

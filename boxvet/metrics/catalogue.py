@@ -52,7 +52,9 @@ METRICS = {
     **EMBEDDING_METRICS,
     **OBJECT_METRICS,
     **BOX_METRICS,
-    "teacher_map": Metric("higher", "The teacher's mAP@0.50:0.95 on the pool's reviewed images"),
+    "teacher_map": Metric(
+        "higher", "The teacher's mAP@0.50:0.95 on the pool; too high where reviewers began from its boxes"
+    ),
 }
 COLUMNS = {
     column: metric

@@ -3,14 +3,22 @@
 from boxvet.labeling.pools import images_left
 from boxvet.labeling.push import awaits_proposals, tasks_to_send
 from boxvet.pipeline.mixes import Mixer, outdated_mixes
-from boxvet.pipeline.results import results
+from boxvet.pipeline.results import entries
+from boxvet.pipeline.train_command import first_runs_command, renewal_command, still_outdated
 from boxvet.suggestions import command_line
 from boxvet.workspace import Workspace
 
 
 def next_command(workspace: Workspace) -> str | None:
     """None once nothing is left to label or to train."""
-    return audit_command(workspace) or _training_command(workspace)
+    if command := audit_command(workspace):
+        return command
+    known = entries(workspace)
+    latest_recipes = {(entry.row["design"], entry.row["init"]): entry.recipe for entry in known}
+    latest = [entry for entry in known if entry.recipe == latest_recipes[entry.row["design"], entry.row["init"]]]
+    trained = {entry.row["generator"] for entry in known if not entry.outdated}
+    untrained = [pool for pool in workspace.pools() if pool not in trained]
+    return renewal_command(workspace, still_outdated(latest)) or first_runs_command(workspace, untrained, latest)
 
 
 def audit_command(workspace: Workspace) -> str | None:
@@ -28,14 +36,6 @@ def audit_command(workspace: Workspace) -> str | None:
     if any(images_left(workspace, pool) for pool in pools):
         return command_line("pull-reviewed")
     return None
-
-
-def _training_command(workspace: Workspace) -> str | None:
-    trained = {(row["generator"], row["ratio"]) for row in results(workspace)}
-    query = "SELECT generator, ratio FROM cells WHERE design = 'ratios'"
-    once_trained = {tuple(row) for row in workspace.db.execute(query)}
-    untrained = set(workspace.pools()) - {generator for generator, _ in trained}
-    return command_line("train") if untrained or once_trained - trained else None
 
 
 def mix_commands(workspace: Workspace) -> list[str]:

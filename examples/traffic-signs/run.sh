@@ -18,9 +18,9 @@ boxvet add "$data/traffic-signs-rendered" --pool rendered --map '*=sign'
 boxvet generate cut-and-paste --pool cut-and-paste --count 220
 
 boxvet score
-boxvet train --control
+boxvet train
 # More seeds for the baseline, the control and the two best mixes on validation.
-boxvet train --pool cut-and-paste,withheld --ratios 2 --seeds 0,1,2 --control
+boxvet train --pool cut-and-paste,withheld --ratios 2 --seeds 0,1,2
 boxvet train --design savings --pool cut-and-paste --shares 0.2,0.5 --sizes 3 --seeds 0,1
 boxvet train --design strategies --pool cut-and-paste --ratios 2 --seeds 0,1,2
 boxvet report

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
 
-from boxvet.analysis.cleaning import CONTROL, PANEL, REAL, groups, points_of
-from boxvet.analysis.correlations import STAR, key_metrics, residual_spearman, residuals
-from boxvet.analysis.findings import Findings, rows_of
+from boxvet.analysis.cleaning import CONTROL, PANEL, REAL, groups, points_of, rows_of
+from boxvet.analysis.correlations import key_metrics, residual_spearman, residuals
+from boxvet.analysis.findings import Findings
 from boxvet.analysis.savings import sized_runs
 
 STYLE = {
@@ -105,13 +105,12 @@ def _heatmaps(table: pd.DataFrame, init: str) -> Figure:
         all_axes, itertools.product(("raw", "residual"), ("pearson", "spearman")), strict=True
     ):
         cells = own[(own["view"] == view) & (own["method"] == method)]
-        r, q = (
-            cells.pivot(index="metric", columns="dataset", values=v).reindex(index=metrics, columns=datasets).to_numpy()
-            for v in "rq"
-        )
+        by_metric = cells.pivot(index="metric", columns="dataset")
+        r = by_metric["r"].reindex(index=metrics, columns=datasets).to_numpy()
+        stars = by_metric["star"].reindex(index=metrics, columns=datasets).to_numpy()
         axes.pcolormesh(r, cmap="PuOr", vmin=-1, vmax=1)
         for row, column in np.argwhere(~np.isnan(r)):
-            text = f"{r[row, column]:.2f}" + "*" * bool(q[row, column] < STAR)
+            text = f"{r[row, column]:.2f}" + ("*" if stars[row, column] else "")
             colour = "white" if abs(r[row, column]) > 0.6 else "black"
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=8, color=colour, in_layout=False)
         axes.set_xticks(np.arange(len(datasets)) + 0.5, map(_short, datasets), rotation=90 if len(datasets) > 1 else 0)

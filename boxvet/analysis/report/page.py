@@ -46,9 +46,13 @@ class Background:
     corrections: Mapping[str, Sequence[Shown]] = field(default_factory=dict)
     neighbours: Mapping[str, Sequence[Shown]] = field(default_factory=dict)
     conditions: Sequence[Mapping[str, Any]] = ()
+    problems: Sequence[str] = ()
+    """Why a part of this is missing."""
 
 
-def write_report(findings: Findings, backgrounds: Sequence[Background], folder: Path) -> Path:
+def write_report(
+    findings: Findings, backgrounds: Sequence[Background], first_commands: Sequence[str], folder: Path
+) -> Path:
     """Files of an earlier report that no longer apply are removed, and nothing else."""
     written, pictures = [PAGE], defaultdict[str, list[bytes]](list)
     for name, table in findings.tables.items():
@@ -71,6 +75,7 @@ def write_report(findings: Findings, backgrounds: Sequence[Background], folder: 
     templates.filters |= {"number": _number, "share": _share, "base64": lambda data: base64.b64encode(data).decode()}
     templates.tests["simulated"] = lambda annotator: annotator.startswith("simulated")
     values = {"findings": findings, "backgrounds": backgrounds, "figures": pictures, "metrics": COLUMNS, "level": LEVEL}
+    values["first_commands"] = first_commands
     write_file(folder / PAGE, templates.get_template("page.html").render(values, rows=_rows, panels=_by_panel))
 
     earlier = json.loads((folder / _WRITTEN).read_text()) if (folder / _WRITTEN).exists() else []

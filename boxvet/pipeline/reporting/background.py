@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from boxvet.analysis.report.page import Background, Shown
+from boxvet.errors import BoxvetError
 from boxvet.formats.yolo_labels import format_labels
 from boxvet.labeling.proposals import PROPOSED, stored_boxes
 from boxvet.pipeline.first_look import first_look, picture_with_boxes
 from boxvet.pipeline.results import Row
-from boxvet.pipeline.scoring.table import NEAREST_FILE, SCORES_FILE, read_scored
+from boxvet.pipeline.scoring.saved import NEAREST_FILE, SCORES_FILE, read_scored
 from boxvet.pipeline.status import status
 from boxvet.workspace import LabelledImage, Workspace
 
@@ -19,10 +20,17 @@ _CORRECTIONS = 3
 
 def background_of(workspace: Workspace, dataset: str, rows: list[Row]) -> Background:
     current = status(workspace)
-    scores = [row for row in read_scored(workspace.root / SCORES_FILE) if row["ratio"] is None]
+    saved: dict[str, list[Row]] = {SCORES_FILE: [], NEAREST_FILE: []}
+    problems = []
+    for name in saved:
+        try:
+            saved[name] = read_scored(workspace.root / name)
+        except BoxvetError as error:
+            problems.append(f"The page leaves out {name}, which `score` writes anew. {error}")
+    scores = [row for row in saved[SCORES_FILE] if row["ratio"] is None]
     corrections = {pool: _corrections(workspace, pool) for pool in current["pools"]}
-    neighbours, conditions = _neighbours(workspace), _conditions(workspace, rows)
-    return Background(dataset, current, first_look(workspace), scores, corrections, neighbours, conditions)
+    neighbours, conditions = _neighbours(workspace, saved[NEAREST_FILE]), _conditions(workspace, rows)
+    return Background(dataset, current, first_look(workspace), scores, corrections, neighbours, conditions, problems)
 
 
 def _jpeg(workspace: Workspace, image: str, labels: str = "") -> bytes:
@@ -45,10 +53,13 @@ def _corrections(workspace: Workspace, pool: str) -> list[Shown]:
     ]
 
 
-def _neighbours(workspace: Workspace) -> dict[str, list[Shown]]:
+def _neighbours(workspace: Workspace, nearest: list[Row]) -> dict[str, list[Shown]]:
+    # A pool may have been removed since, and a spreadsheet may have sorted the rows or taken a hash for a number.
+    stored = {image for (image,) in workspace.db.execute("SELECT id FROM images")}
     by_pool = defaultdict(list)
-    for row in read_scored(workspace.root / NEAREST_FILE):
-        by_pool[row["generator"]].append(row)
+    for row in sorted(nearest, key=lambda row: row["distance"] or 0):
+        if {row["image"], row["nearest_image"]} <= stored:
+            by_pool[row["generator"]].append(row)
 
     def shown(kind: str, row: dict[str, Any]) -> Shown:
         distance = "" if row["relative_distance"] is None else f", at {row['relative_distance']:.2f}"

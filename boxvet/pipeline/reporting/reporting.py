@@ -18,7 +18,9 @@ from boxvet.console import progress
 from boxvet.errors import BoxvetError
 from boxvet.files import printable, write_file
 from boxvet.formats.yolo_labels import boxes_of
+from boxvet.labeling.steering import catch_up
 from boxvet.metrics.detection import resampled_map
+from boxvet.pipeline.reporting.advice import Adviser
 from boxvet.pipeline.reporting.background import background_of
 from boxvet.pipeline.results import write_results
 from boxvet.workspace import Workspace
@@ -30,20 +32,26 @@ _RESAMPLES = 1000
 class Report:
     page: Path
     findings: Findings
+    first_commands: list[str]
+    """What to run next in each workspace that has no run to judge."""
 
 
 def report(
-    *workspaces: Workspace, results: Sequence[Path | str] | Path | str = (), out: Path | str | None = None
+    *workspaces: Workspace,
+    results: Sequence[Path | str] | Path | str = (),
+    out: Path | str | None = None,
+    recipes: Sequence[str] | str = (),
 ) -> Report:
     """Analyse the runs, and write report.html with its figures and tables.
 
-    `out` is by default the folder `report` in the one workspace, or else in the current folder.
+    `out` is by default the folder `report` in the one workspace, or else in the current folder. Of several recipes,
+    the latest is judged, unless `recipes` names another.
     """
     files = [Path(one).expanduser() for one in as_list(results)]
     if not workspaces and not files:
         raise BoxvetError("Name a workspace or a results table to report on.")
     folder = Path(out).expanduser() if out else (workspaces[0].root if len(workspaces) == 1 else Path.cwd()) / "report"
-    tables, backgrounds, minutes = [], [], {}
+    tables, backgrounds, minutes, advisers = [], [], {}, []
     resampled: dict[tuple[str, str], Floats] = {}
     ignored = []
     for file in dict.fromkeys(files):
@@ -54,11 +62,13 @@ def report(
     names = [workspace.dataset_name for workspace in workspaces]
     for number, (workspace, name) in enumerate(zip(workspaces, names, strict=True), start=1):
         dataset = name if names.count(name) == 1 else f"{name} ({number}: {printable(workspace.root.name)})"
+        catch_up(workspace)
         rows = write_results(workspace)
         lines = [f"{dataset} line {line}" for line in range(2, len(rows) + 2)]
         tables.append(
             pd.DataFrame(rows, index=lines, columns=None if rows else ["generator", "map"]).assign(dataset=dataset)
         )
+        advisers.append(Adviser(workspace, dataset))
         backgrounds.append(background_of(workspace, dataset, rows))
         for pool, state in backgrounds[-1].status["pools"].items():
             minutes[dataset, pool] = state["minutes_per_usable_image"]
@@ -67,12 +77,16 @@ def report(
 
     joined = pd.concat(tables)
     joined.attrs[IGNORED] = ignored
-    findings = analyse(joined, resampled, minutes)
+    findings = analyse(joined, resampled, minutes, as_list(recipes))
     if files and findings.runs.empty:
         raise BoxvetError("\n  ".join(["No run is left to analyse.", *findings.notes[:5]]))
     if clash := {file.resolve() for file in files} & {(folder / f"{name}.csv").resolve() for name in findings.tables}:
         raise BoxvetError(f"The report would overwrite {min(clash)}. Name another folder with --out.")
-    return Report(write_report(findings, backgrounds, folder), findings)
+    findings.notes.extend(problem for background in backgrounds for problem in background.problems)
+    for adviser in advisers:
+        findings = adviser.complete(findings)
+    first_commands = [command for adviser in advisers if (command := adviser.first_command(findings))]
+    return Report(write_report(findings, backgrounds, first_commands, folder), findings, first_commands)
 
 
 def _resample(workspace: Workspace, runs: list[str]) -> dict[str, Floats]:

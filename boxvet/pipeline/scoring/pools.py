@@ -1,28 +1,25 @@
 """Scores a workspace's pools, and the synthetic part of each mix."""
 
 import json
-import math
 import sqlite3
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from boxvet.boxes import Boxes
 from boxvet.encoders import View
-from boxvet.encoders.cache import open_cache
 from boxvet.errors import BoxvetError
-from boxvet.labeling.pools import images_for, mix_position, usable_images, usable_states
+from boxvet.labeling.pools import images_for, mix_position, usable_states
 from boxvet.labeling.states import OPEN
 from boxvet.labeling.steering import steer_pools
-from boxvet.labeling.teacher import SCORING_CONFIDENCE, candidates_of, current_teacher
-from boxvet.labeling.training import compute, score_predictions
+from boxvet.labeling.training import compute
 from boxvet.pipeline.mixes import Mixer
 from boxvet.pipeline.results import write_results
 from boxvet.pipeline.scoring.samples import ImageSet, Picture, Sampler
+from boxvet.pipeline.scoring.saved import rows_to_keep
 from boxvet.pipeline.scoring.table import Scored, score_sets
+from boxvet.pipeline.scoring.teacher_map import teacher_scores
 from boxvet.workspace import Workspace
 
 _SAMPLE_SHARE = 0.1
-_BOXES_SCORED, _MOST_IMAGES_SCORED = 100, 5000
 
 
 def score(
@@ -48,6 +45,8 @@ def score(
     ratios = sorted(set(workspace.config.mix.overridden(ratios=ratios).ratios))
     if not (pools := workspace.pools(pools)):
         raise BoxvetError("There is no pool to score. Make one, or score folders with --real DIR --synthetic DIR.")
+    other_pools = set(workspace.pools()) - set(pools)
+    rows_to_keep(workspace.root, other_pools)  # So that a table which cannot be read is refused before the work.
     steer_pools(workspace, pools, reorder=False)
     real, held_out = _real_pictures(workspace, "train"), _real_pictures(workspace, "val")
     mixer, cache = Mixer(workspace), workspace.root / "embeddings"
@@ -69,7 +68,7 @@ def score(
             if (digest := digests.get((row["generator"], row["ratio"])))
         ],
     )
-    scored.write(workspace.root, keeping=set(workspace.pools()) - set(pools))
+    scored.write(workspace.root, rows_to_keep(workspace.root, other_pools))
     write_results(workspace)
     return scored
 
@@ -100,7 +99,7 @@ def _pool_sets(
     members.sort(key=lambda member: mix_position(workspace, member["id"] + member["suffix"]))
     states = [member["state"] for member in members]
     pictures = members_as_pictures(workspace, members[: (*states, "spare").index("spare")])
-    teacher_map = _teacher_map(workspace, pool, cache)
+    of_teacher = teacher_scores(workspace, pool, cache)
     sets = []
     for ratio in (None, *ratios):
         count = len(pictures) if ratio is None else images_for(ratio, real_count)
@@ -108,25 +107,7 @@ def _pool_sets(
         facts = {
             "unreviewed": sum(picture.labels is None for picture in pictures[:count]),
             "certified": states[:count].count("certified"),
-            "teacher_map": teacher_map,
+            **of_teacher,
         }
-        sets.append(ImageSet(pool, ratio, pictures[:count], problem, facts))
+        sets.append(ImageSet(pool, ratio, pictures[:count], problem, facts, of_teacher.reasons))
     return sets
-
-
-def _teacher_map(workspace: Workspace, pool: str, cache: Path) -> float:
-    """By a teacher that has seen no pool, and on no certified image, whose labels are a teacher's own."""
-    teacher = current_teacher(workspace, refitted=False)
-    # Names are hashes, so the first are a random sample.
-    images = sorted(image for image in usable_images(workspace, pool) if not image.certified)[:_MOST_IMAGES_SCORED]
-    if teacher is None or not images:
-        return math.nan
-    with open_cache(cache / f"teacher-{teacher.id}-{workspace.config.precision}.sqlite") as predictions:
-        known = predictions.keys()
-        missing = [image for image in images if image.id not in known]
-        found = candidates_of(workspace, teacher, missing, f"Running the teacher on {pool}", SCORING_CONFIDENCE)
-        predictions.put(
-            (image.id, boxes[:_BOXES_SCORED].to_rows()) for image, boxes in zip(missing, found, strict=True)
-        )
-        predicted = [Boxes.from_rows(predictions.get(image.id).reshape(-1, 6).tolist()) for image in images]
-    return score_predictions(workspace, images, predicted).map

@@ -54,6 +54,8 @@ class ImageSet:
     problem: str | None = None
     """Why it cannot be scored."""
     facts: dict[str, Any] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Why some of those facts are undefined."""
 
 
 @dataclass(frozen=True)

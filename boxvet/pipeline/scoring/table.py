@@ -1,9 +1,7 @@
 """From sets of pictures to rows of scores, wherever the pictures come from."""
 
-import csv
-import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
@@ -23,11 +21,10 @@ from boxvet.pipeline.scoring import bootstrap
 from boxvet.pipeline.scoring.bootstrap import Embeddings, Row
 from boxvet.pipeline.scoring.comparability import differences
 from boxvet.pipeline.scoring.samples import ImageSet, Picture, Sampler
+from boxvet.pipeline.scoring.saved import NEAREST_FILE, SCORES_FILE
 from boxvet.workspace.config import ScoreSettings
 
-SCORES_FILE, NEAREST_FILE = "scores.csv", "nearest.csv"
 _ROWS_AT_ONCE = 20_000
-_TEXTS = ("generator", "source", "nearest_real", "image", "nearest_image", "encoder", "encoders", "undefined")
 
 
 @dataclass(frozen=True)
@@ -38,24 +35,10 @@ class Scored:
     """As in nearest.csv."""
     warnings: list[str]
 
-    def write(self, folder: Path, keeping: Collection[str] = ()) -> None:
-        """The rows that are there already stay for the generators in `keeping`."""
+    def write(self, folder: Path, kept: Mapping[str, list[Row]] | None = None) -> None:
+        """`kept` has earlier rows that stay, by file name."""
         for name, rows in ((SCORES_FILE, self.rows), (NEAREST_FILE, self.nearest)):
-            write_table(
-                folder / name,
-                rows + [row for row in (read_scored(folder / name) if keeping else ()) if row["generator"] in keeping],
-            )
-
-
-def read_scored(path: Path) -> list[Row]:
-    """One of the two tables, if it is there. Blanks are None."""
-    if not path.exists():
-        return []
-    with path.open(encoding="utf-8", newline="") as file:
-        return [
-            {name: text if name in _TEXTS else json.loads(text or "null") for name, text in row.items()}
-            for row in csv.DictReader(file)
-        ]
+            write_table(folder / name, rows + (kept or {}).get(name, []))
 
 
 def score_sets(
@@ -101,7 +84,7 @@ def score_sets(
             "seed": sampler.seed,
             **own.facts,
         }
-        closing = {"encoders": " ".join(labels), "undefined": bootstrap.describe_reasons(reasons)}
+        closing = {"encoders": " ".join(labels), "undefined": bootstrap.describe_reasons(reasons | own.reasons)}
         rows.append({"generator": own.generator, "ratio": own.ratio, **facts, **closing, **values})
     metrics = {name: math.nan for row in rows for name in row if isinstance(row[name], float) and name != "ratio"}
     return Scored([row | (metrics | row) for row in rows], _nearest(real, whole, *next(iter(found.items()))), warnings)

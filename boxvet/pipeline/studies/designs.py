@@ -23,6 +23,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "design": RATIOS,
         "ratios": [0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5],
         "inits": ["scratch", "pretrained"],
+        "control": False,
         **{"model": "yolo11n", "seeds": [0], "imgsz": 512, "epochs": 600, "patience": 50, "batch": 32, "nbs": 64},
         **{"lr0": 0.001, "momentum": 0.67, "weight_decay": 0.001},
     },
@@ -117,27 +118,27 @@ class Design:
     def _savings(self, blank: Cell, available: int) -> Iterator[Cell]:
         shares = {share for share in self.settings.real_shares if share < 1}
         for share in [1.0] if blank.generator == REAL else sorted(shares):
-            for urgency, total in enumerate(_spread_out(self._totals(share, available))):
+            totals = savings_totals(share, self.real_count, available, self.settings.size_step)
+            for urgency, total in enumerate(_spread_out(totals[-self.settings.sizes :])):
                 real = images_for(share, total)
                 # Each seed draws its images afresh.
                 blend = Blend(blank.generator, real, total - real, shuffle=blank.seed)
                 ratio = blend.added / real if real else None
                 yield replace(blank, stages=(blend,), ratio=ratio, real_share=share, urgency=urgency)
 
-    def _totals(self, share: float, available: int) -> list[int]:
-        """The largest that fit, from steps that start at the real count. A pool that grows shifts none of them."""
-        step = self.settings.size_step
-        highest = math.ceil(math.log(1 + available / self.real_count, step))
-        lowest = math.floor(math.log(_SMALLEST_TOTAL / self.real_count, step))
-        totals = {round(self.real_count * step**power) for power in range(min(lowest, 0), highest + 1)}
-        fitting = [
-            total
-            for total in sorted(totals)
-            if total >= min(_SMALLEST_TOTAL, self.real_count)
-            and images_for(share, total) <= self.real_count
-            and (0 < total - images_for(share, total) <= available or share == 1)
-        ]
-        return fitting[-self.settings.sizes :]
+
+def savings_totals(share: float, real_count: int, available: int, step: float) -> list[int]:
+    """Those that fit, in rising order, from steps that start at the real count. A pool that grows shifts none."""
+    highest = math.ceil(math.log(1 + available / real_count, step))
+    lowest = math.floor(math.log(_SMALLEST_TOTAL / real_count, step))
+    totals = {round(real_count * step**power) for power in range(min(lowest, 0), highest + 1)}
+    return [
+        total
+        for total in sorted(totals)
+        if total >= min(_SMALLEST_TOTAL, real_count)
+        and images_for(share, total) <= real_count
+        and (0 < total - images_for(share, total) <= available or share == 1)
+    ]
 
 
 def _spread_out(values: Sequence[Any]) -> list[Any]:

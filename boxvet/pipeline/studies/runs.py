@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from boxvet.files import file_digest, write_csv, write_file
 from boxvet.labeling.certificate import current_bound
 from boxvet.labeling.training import Training, compute, score_predictions
 from boxvet.pipeline.mixes import Mix, Mixer, digest_of
+from boxvet.pipeline.results import scoring_rules
 from boxvet.pipeline.studies.designs import Cell
 from boxvet.workspace import LabelledImage, Workspace
 from boxvet.workspace.config import Recipe
@@ -36,14 +37,15 @@ class Run:
 class Runs:
     """The runs of one recipe in one workspace."""
 
-    def __init__(self, workspace: Workspace, recipe: Recipe, starts: Mapping[str, str | Path]) -> None:
+    def __init__(self, workspace: Workspace, recipe: Recipe, precision: str, starts: Mapping[str, str | Path]) -> None:
         self.workspace, self._recipe, self._starts = workspace, recipe, starts
+        self._compute = replace(compute(workspace), precision=precision)
         self._held_out = {split: workspace.real_images(split) for split in ("val", "test")}
 
     @cached_property
     def _settings(self) -> dict[str, str]:
         """For each initialisation, what must be equal for two runs to be compared."""
-        shared = self._recipe.hyperparameters() | {"precision": self.workspace.config.precision}
+        shared = self._recipe.hyperparameters() | {"precision": self._compute.precision} | scoring_rules(self.workspace)
         return {
             init: json.dumps(
                 shared | {"start": file_digest(start) if isinstance(start, Path) else start}, sort_keys=True
@@ -73,7 +75,7 @@ class Runs:
             start = self.folder(earlier_run) / "weights" / "best.pt"
         splits = {"train": mixes[-1].images, **self._held_out}
         recipe, classes = self._recipe.hyperparameters(), self.workspace.classes
-        training = Training(classes, splits, start, recipe, cell.seed, compute(self.workspace), resumable=True)
+        training = Training(classes, splits, start, recipe, cell.seed, self._compute, resumable=True)
         return Run(done["id"] if done else fresh_id[:12], bool(done), cell, mixes, inputs, training)
 
     def finish(self, run: Run, trained: Trained) -> None:
@@ -106,7 +108,18 @@ class Runs:
                 max_error = excluded.max_error RETURNING number""",
             [*row, cell.n_real, cell.n_synthetic, stages, certified, bound and bound.max_error],
         ).fetchall()
+        self._note_request(run)
         return int(number)
+
+    def _note_request(self, run: Run) -> None:
+        """So that the report knows which recipe is the current one, and can spell the command that repeats it."""
+        start = self._starts[run.cell.init]
+        init = run.cell.init if run.cell.init in ("scratch", "pretrained") else str(Path(start).absolute())
+        request = {"at": datetime.now(UTC).isoformat(), "init": init, "model": self._recipe.model}
+        self.workspace.db.execute(
+            "UPDATE runs SET conditions = json_set(conditions, '$.request', json(?)) WHERE id = ?",
+            [json.dumps(request), run.id],
+        )
 
     def _scores(self, trained: Trained) -> dict[str, Any]:
         def predicted(split: str, image: LabelledImage) -> Boxes:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from boxvet.console import note
 from boxvet.detector import CHECKPOINT, Epoch, Trained, cause_of
+from boxvet.errors import BoxvetError
+from boxvet.labeling.in_hand import count_in_hand
 from boxvet.labeling.pools import images_left
 from boxvet.pipeline.mixes import Mixer
 from boxvet.pipeline.results import write_results
@@ -28,7 +30,8 @@ class Failure:
 
 
 class Scheduler:
-    def __init__(self, runs: Runs, design: Design, generators: list[str]) -> None:
+    def __init__(self, runs: Runs, design: Design, generators: list[str], is_pulling: bool) -> None:
+        self._is_pulling = is_pulling
         self._runs, self._design, self._workspace = runs, design, runs.workspace
         self._unexpanded = list(generators)
         self._waiting: list[Cell] = []
@@ -67,17 +70,23 @@ class Scheduler:
             for _, lock in self._running.values():
                 lock.close()
 
+    def _is_open(self, pool: str) -> bool:
+        if images_left(self._workspace, pool):
+            return True
+        # A bound can end an audit while people still have a task open. Their answers would outdate a run at once.
+        return self._is_pulling and bool(count_in_hand(self._workspace, pool))
+
     def _open_pools(self) -> set[str]:
         wanted = {*self._unexpanded, *(cell.generator for cell in self._waiting)}
-        return {pool for pool in wanted if images_left(self._workspace, pool)}
+        return {pool for pool in wanted if self._is_open(pool)}
 
     def _expand_audited(self) -> None:
         for generator in list(self._unexpanded):
-            if images_left(self._workspace, generator):
+            if self._is_open(generator):
                 continue
             # A pull that is under way may yet reopen the audit.
             with self._workspace.lock_pool(generator):
-                if not images_left(self._workspace, generator):
+                if not self._is_open(generator):
                     mixer = Mixer(self._workspace)
                     for cell in self._design.cells(generator, mixer.available(generator)):
                         if (run := self._runs.resolve(cell, mixer)) and run.is_done:
@@ -98,7 +107,7 @@ class Scheduler:
     def _try(self, cell: Cell, mixer: Mixer, executor: Executor, board: Board) -> bool:
         """Whether the cell has stopped waiting."""
         with self._workspace.lock_pool(cell.generator):
-            if images_left(self._workspace, cell.generator):
+            if self._is_open(cell.generator):
                 return False
             run = self._runs.resolve(cell, mixer)
         if run is None:
@@ -134,7 +143,7 @@ class Scheduler:
         note(f"{verb} {cell.title}, on {images} images; the log is {folder / 'log.txt'}")
         try:
             place = executor.start(run.id, run.training, folder)
-        except OSError as error:
+        except (OSError, BoxvetError) as error:
             with lock:
                 self._fail(run, str(error), run)
             return True

@@ -22,6 +22,7 @@ from boxvet.workspace.config import TrainSettings
 class Study:
     workspace: Workspace
     settings: TrainSettings
+    precision: str
     design: Design
     pools: list[str]
     inits_are_settings: bool
@@ -49,17 +50,22 @@ class Study:
             ratios = ratios[-1:]
         if name != RATIOS:
             options = {"seeds": range(design.repeats)} | options
-        settings = config.train.overridden(**options)
+        precision = config.overridden(precision=options.pop("precision", None)).precision
         pools = workspace.pools(pools)
+        if not pools:
+            # With no mix to compare, a control is trained only on request.
+            options.setdefault("control", False)
+        settings = config.train.overridden(**options)
         steer_pools(workspace, pools, reorder=False)
         inits, seeds = (list(dict.fromkeys(values)) for values in (settings.inits, settings.seeds))
         real_count = len(workspace.real_images("train"))
         expanding = Design(name, real_count, ratios, inits, seeds, design)  # type: ignore[arg-type]
-        return cls(workspace, settings, expanding, pools, given.get("inits") is None, ray)
+        return cls(workspace, settings, precision, expanding, pools, given.get("inits") is None, ray)
 
     @property
     def generators(self) -> list[str]:
-        return [REAL, *self.pools, *[REPEATED_REAL] * (self.settings.control and self.design.name == RATIOS)]
+        has_control = self.settings.control and self.design.name == RATIOS
+        return [REAL, *self.pools, REPEATED_REAL] if has_control else [REAL, *self.pools]
 
     def check_sizes(self) -> None:
         if self.design.name != SAVINGS:
@@ -74,13 +80,13 @@ class Study:
     def runs(self) -> Runs:
         model, from_settings = self.settings.model, self.inits_are_settings
         starts = {init: resolve_init(self.workspace, init, model, from_settings) for init in self.design.inits}
-        return Runs(self.workspace, self.settings, starts)
+        return Runs(self.workspace, self.settings, self.precision, starts)
 
     def executor(self) -> Executor:
         workspace, jobs = self.workspace, self.settings.jobs
         if self.ray:
             from boxvet.pipeline.studies.cluster import RayExecutor
 
-            return RayExecutor(self.ray, workspace.store.location, workspace.config.device, jobs)
+            return RayExecutor(self.ray, workspace.store.checked_location, workspace.config.device, jobs)
         devices = detector.devices(workspace.config.device, workspace.root / "runs" / "log.txt")
-        return LocalExecutor(workspace.store.location, devices, self.settings, jobs, len(self.cells()))
+        return LocalExecutor(workspace.store.checked_location, devices, self.settings, jobs, len(self.cells()))

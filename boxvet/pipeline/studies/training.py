@@ -42,6 +42,12 @@ def train(
     epochs: int | None = None,
     imgsz: int | None = None,
     batch: int | None = None,
+    patience: int | None = None,
+    nbs: int | None = None,
+    lr0: float | None = None,
+    momentum: float | None = None,
+    weight_decay: float | None = None,
+    precision: str | None = None,
     control: bool | None = None,
     jobs: int | None = None,
     ray: str | None = None,
@@ -53,7 +59,8 @@ def train(
     """
     grid = {"design": design, "ratios": ratios, "shares": shares, "sizes": sizes, "control": control}
     recipe = {"inits": inits, "seeds": seeds, "model": model, "epochs": epochs, "imgsz": imgsz, "batch": batch}
-    study = Study.of(workspace, pools, preset, ray, **grid, **recipe, jobs=jobs)
+    optimiser = {"patience": patience, "nbs": nbs, "lr0": lr0, "momentum": momentum, "weight_decay": weight_decay}
+    study = Study.of(workspace, pools, preset, ray, **grid, **recipe, **optimiser, precision=precision, jobs=jobs)
     refuse_open_audits: Callable[[], None] = partial(check_audited, workspace, study.pools)
     if not when_audited:
         refuse_open_audits()
@@ -61,9 +68,9 @@ def train(
         with suppress(StudioUnavailable):
             pull_reviewed(workspace, pools=study.pools)
     study.check_sizes()
-    scheduler = Scheduler(study.runs(), study.design, study.generators)
+    waits = when_audited and bool(study.pools)
+    scheduler = Scheduler(study.runs(), study.design, study.generators, is_pulling=waits)
     if not scheduler.is_finished():
-        waits = when_audited and study.pools
         with (
             _pulling(workspace.root, study.pools) if waits else nullcontext(refuse_open_audits) as on_open_audit,
             Board(study.settings.epochs) as board,

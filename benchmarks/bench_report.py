@@ -1,4 +1,7 @@
-"""The report's time at the paper's size, the bootstrap's, and how often the verdict finds something in noise."""
+"""The report's time at the paper's size, the bootstrap's, and how often the verdict finds something.
+
+The studies are simulated: once with nothing to find, and then with true gains of several sizes.
+"""
 
 import itertools
 import time
@@ -6,7 +9,7 @@ import time
 import numpy as np
 import pandas as pd
 from common import parser, timed
-from tables import METRICS, grid
+from tables import METRICS, RATIOS, grid, with_control
 
 from boxvet.analysis import analyse
 from boxvet.boxes import Boxes
@@ -14,6 +17,9 @@ from boxvet.metrics.catalogue import BOX_METRICS, EMBEDDING_METRICS, ENCODERS
 from boxvet.metrics.detection import resampled_map
 
 PAPERS_METRICS = [*map("_".join, itertools.product(EMBEDDING_METRICS, ENCODERS)), *list(BOX_METRICS)[:5]]
+RUN_NOISE = 0.01
+# Generators, ratios and seeds.
+STUDY_SHAPES = {"one-mix": (1, (1.0,), 3), "six-seeds": (1, (1.0,), 6), "papers-grid": (6, RATIOS, 3)}
 
 
 def noise_table(random, effects, **options):
@@ -22,7 +28,8 @@ def noise_table(random, effects, **options):
     cells = runs.groupby(["generator", "ratio"]).ngroup()
     by_generator = random.normal(size=(len(effects) + 1, 31))[runs.groupby("generator").ngroup()]
     values = by_generator + random.normal(0, 0.3, (cells.max() + 1, 31))[cells]
-    return runs.join(pd.DataFrame(values, columns=PAPERS_METRICS).mask(runs["generator"] == "real", axis=0))
+    metrics = pd.DataFrame(values, columns=PAPERS_METRICS).mask(runs["generator"] == "real", axis=0)
+    return with_control(random, runs).join(metrics)
 
 
 def bootstrap_seconds(random):
@@ -36,31 +43,75 @@ def bootstrap_seconds(random):
     return time.perf_counter() - began
 
 
-def main():
-    options = parser(__doc__)
-    options.add_argument("--tables", type=int, default=500)
-    arguments, random = options.parse_args(), np.random.default_rng(0)
-    (work := arguments.work / "report").mkdir(parents=True, exist_ok=True)
+def claims_of_help(random, studies, gain, generators, ratios, seeds):
+    """The shares of studies in which help is claimed, and in which the best mix clearly beats the plain baseline.
+
+    More steps add 0.1 mAP for each ratio, to every mix and to the control. One generator adds `gain` on top.
+    """
+    effects = np.zeros(generators)
+    effects[0] = gain
+    outcomes = []
+    for _ in range(studies):
+        runs = grid(random, effects, seeds=seeds, noise=RUN_NOISE, slope=0.1, ratios=ratios)
+        runs = with_control(random, runs.drop(columns=list(METRICS)), slope=0.1, noise=RUN_NOISE)
+        found = analyse(runs)
+        winner = found.tables["best"].query("judged").iloc[0]
+        outcomes.append([found.verdicts[0].gain == "gain", winner["sure_low"] > 0])
+    return np.mean(outcomes, axis=0)
+
+
+def against_the_control(studies, shapes):
+    for shape in shapes:
+        generators, ratios, seeds = STUDY_SHAPES[shape]
+        print(f"{generators} generators x {len(ratios)} ratios x {seeds} seeds, {studies} studies for each line:")
+        for gain in (0, 0.02, 0.04):
+            random = np.random.default_rng([generators, seeds, round(100 * gain)])
+            claimed, over_baseline = claims_of_help(random, studies, gain, generators, ratios, seeds)
+            print(
+                f"  true gain {gain:.2f}: help claimed in {claimed:.1%}; baseline beaten in {over_baseline:.1%}",
+                flush=True,
+            )
+
+
+def speed(random, work):
+    work.mkdir(parents=True, exist_ok=True)
     panels = itertools.product(("pedestrians", "signs", "plants"), ("scratch", "pretrained"))
     tables = [noise_table(random, random.normal(0, 0.02, 6), seeds=1, dataset=d, init=i) for d, i in panels]
     pd.concat(tables).to_csv(work / "results.csv", index=False)
     print(f"The paper's size: {timed(['-m', 'boxvet', 'report', '--results', 'results.csv'], work).seconds:.1f} s")
     print(f"1,000 resamples of 500 images: {bootstrap_seconds(random):.1f} s", flush=True)
 
+
+def claims_in_noise(random, studies):
     claims = []
-    for _ in range(arguments.tables):
+    for _ in range(studies):
         # Half of the generators harm and the others do nothing, so every claim of a gain is false.
         found = analyse(noise_table(random, random.normal(0, 0.02, 6).clip(max=0)))
-        (verdict,), stars = (
-            found.verdicts,
-            found.tables["correlations"].query("view == 'residual' and method == 'spearman'"),
-        )
-        claims.append([verdict.gain == "gain", bool(verdict.metrics), (stars["q"] < 0.05).any()])
-    if claims:
-        gains, metrics, starred = np.mean(claims, axis=0)
-        either = np.array(claims)[:, :2].any(axis=1).mean()
-        print(f"Of {len(claims)} tables of noise: a gain {gains:.1%}, a metric {metrics:.1%}, either {either:.1%}")
-        print(f"The paper's stars appear in {starred:.1%}")
+        (verdict,) = found.verdicts
+        stars = found.tables["correlations"].query("view == 'residual' and method == 'spearman'")["star"]
+        detectable = found.tables["permutations"]["r_detectable"].fillna(1).iloc[0]
+        claims.append([verdict.gain == "gain", bool(verdict.metrics), stars.any(), detectable])
+    gains, metrics, starred, detectable = np.transpose(claims)
+    either = np.logical_or(gains, metrics).mean()
+    print(
+        f"Of {studies} tables of noise: a gain {gains.mean():.1%}, a metric {metrics.mean():.1%}, either {either:.1%}"
+    )
+    print(f"The paper's stars appear in {starred.mean():.1%}")
+    print(f"The correlation that the test would find is {np.median(detectable):g} in the median")
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("--tables", type=int, default=500)
+    parts = ["speed", "noise", *STUDY_SHAPES]
+    options.add_argument("--only", nargs="+", choices=parts, default=parts)
+    arguments = options.parse_args()
+    if "speed" in arguments.only:
+        speed(np.random.default_rng(0), arguments.work / "report")
+    if arguments.tables and "noise" in arguments.only:
+        claims_in_noise(np.random.default_rng(0), arguments.tables)
+    if arguments.tables:
+        against_the_control(arguments.tables, [shape for shape in STUDY_SHAPES if shape in arguments.only])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 import zlib
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from boxvet import BoxvetError
 from boxvet.labeling.simulated import sign_up
+from boxvet.labeling.studio.client import NotFound
 from boxvet.labeling.studio.editor import editor_regions
 
 _SKIPS, _DISSENTS, _EDITS = 0.03, 0.05, 0.05
@@ -24,6 +26,8 @@ class Annotators:
         """By source: the left edge of every box that was ever sent."""
         self.acknowledged = {}
         """By the answer's id: its source, and the left edges that it may have now."""
+        self.withdrawn_while_open = []
+        """The sources of the tasks that were gone when their annotator submitted."""
 
     @contextmanager
     def at_work(self, owner, count, seed):
@@ -42,8 +46,8 @@ class Annotators:
 
     def _work(self, studio, chance, stop):
         own = []
-        while not stop.wait(self.seconds_per_image * chance.uniform(0.5, 1.5)):
-            # The queue is empty, the server is down, or the task was withdrawn.
+        while not stop.wait(self.seconds_per_image * 0.2):
+            # The queue is empty, or the server is down.
             with suppress(BoxvetError):
                 if own and chance.random() < _EDITS and self.seconds_per_image > 0.5:
                     self._edit(studio, chance.choice(own))
@@ -60,7 +64,12 @@ class Annotators:
         source, skips = task["data"]["source"], chance.random() < _SKIPS
         left, result = (None, []) if skips else self._box(source, chance.random() < _DISSENTS)
         answer = {"result": result, "lead_time": 4, "was_cancelled": skips}
-        given = studio.call("POST", f"/api/tasks/{task['id']}/annotations/", json=answer)
+        time.sleep(self.seconds_per_image * chance.uniform(0.3, 1.3))
+        try:
+            given = studio.call("POST", f"/api/tasks/{task['id']}/annotations/", json=answer)
+        except NotFound:
+            self.withdrawn_while_open.append(source)
+            return []
         self.acknowledged[given["id"]] = (source, {left})
         return [] if skips else [given["id"]]
 

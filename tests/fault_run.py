@@ -21,7 +21,8 @@ from urllib.parse import urlsplit
 
 from busy_annotators import Annotators
 from helpers import pool_labels, scene_dataset, scene_folder, server_tasks, small_dataset, states
-from relay import Refusal, relay_to
+from mishaps import MISHAPS
+from relay import BackgroundImports, Refusal, relay_to
 
 import boxvet
 from boxvet.labeling.studio.connection import connect_embedded
@@ -49,8 +50,12 @@ WEIGHTS = {
     "token revoked": 1,
     "disk full": 2,
     "two commands at once": 2,
+    "background import too slow": 1,
+    "background import failed": 1,
+    **dict.fromkeys(MISHAPS, 1),
 }
 HARMLESS = ("429", "access token expired", "two commands at once")
+HARMS = ("acknowledged answers lost", "corrections by hand lost", "tasks doubled")
 IMAGES_PER_BATCH, MOST_TRIES = 16, 6
 
 
@@ -60,6 +65,10 @@ class FaultRun:
         self.workspace, self.host, self.seed, self.small_disk = workspace, host, seed, small_disk
         self.chance, self.batches, self.running = random.Random(seed), 0, []
         self.counts, self.failed_commands = Counter(), 0
+        self.corrections = []
+        """The name and text of each label file that was corrected by hand."""
+        self.sources, self.skips = {}, set()
+        """What any ledger of this run has held: the images' sources, and the ids of skips."""
 
     def run(self, faults):
         with ExitStack() as stack:
@@ -107,6 +116,10 @@ class FaultRun:
 
     def inflict(self, fault):
         """Returns whether the fault met its command."""
+        if fault in MISHAPS:
+            return MISHAPS[fault](self)
+        if fault.startswith("background import"):
+            return self.import_in_background(fails=fault.endswith("failed"))
         met, commands = threading.Event(), [self.any_command() for _ in range(1 + (fault == "two commands at once"))]
         # Writes are few, and matter most.
         at_write = self.chance.random() < 0.4 and commands[0][0] == "prelabel"
@@ -135,6 +148,26 @@ class FaultRun:
             )
         self.recover()
         return met.is_set() or -9 in statuses
+
+    def import_in_background(self, fails):
+        """The import of tasks fails, or outlasts its command and is still waiting when the next one starts."""
+        imports = BackgroundImports(error="out of memory") if fails else BackgroundImports(delay=2 * PATIENCE)
+
+        def on_call(_, path, __):
+            if "return_task_ids" in path:
+                self.relay.imports = imports
+
+        self.relay.on_call = on_call
+        (status,) = self.perform(self.prelabel())
+        self.relay.on_call = lambda *_: None
+        if imports.accounts:
+            assert status == 1, self.outputs
+            self.failed_commands += 1
+            imports.delay, imports.error = 0, None
+            self.perform(["pull-reviewed"])
+        imports.finish()
+        self.relay.imports = None
+        return bool(imports.accounts)
 
     def strike(self, fault):
         """At a call. Returns the status that its answer gets instead of the true one."""
@@ -176,18 +209,27 @@ class FaultRun:
         if self.token.endswith("revoked"):
             self.token = self.owner.call("POST", "/api/token/")["token"]
 
+    def read_ledger(self):
+        self.sources |= dict(self.workspace.db.execute("SELECT image, source FROM members").fetchall())
+        query = "SELECT json_extract(payload, '$.id') FROM review_events WHERE verdict = 'skipped'"
+        self.skips |= {skip for (skip,) in self.workspace.db.execute(query)}
+
+    def source_of(self, image):
+        if image not in self.sources:
+            self.read_ledger()
+        return self.sources[image]
+
     def check_workspace(self):
         """After each fault, before any command could mend it."""
         with closing(sqlite3.connect(self.workspace.root / "ledger.sqlite")) as db:
             assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
             assert not db.execute("PRAGMA foreign_key_check").fetchall()
-            source_of = dict(db.execute("SELECT image, source FROM members"))
         pool = self.workspace.root / "pools" / "gen"
         for picture in pool.glob("images/[!.]*"):
             ((_, x, _, width, _),) = (
                 row.split() for row in (pool / f"labels/{picture.stem}.txt").read_text().splitlines()
             )
-            assert round(float(x) - float(width) / 2, 3) in self.annotators.sent[source_of[picture.stem]], picture
+            assert round(float(x) - float(width) / 2, 3) in self.annotators.sent[self.source_of(picture.stem)], picture
 
     def finish_audit(self):
         self.annotators.seconds_per_image = 0.2
@@ -199,8 +241,13 @@ class FaultRun:
             self.perform(["pull-reviewed"])
 
     def check_outcome(self):
-        query = "SELECT payload, regions FROM review_events WHERE verdict != 'withdrawn' ORDER BY id"
-        recorded = {json.loads(payload)["id"]: regions for payload, regions in self.workspace.db.execute(query)}
+        # A skipped task is deleted once its image is asked about again, so a restored ledger cannot find that skip.
+        recorded = dict.fromkeys(self.skips)
+        query = (
+            "SELECT json_extract(payload, '$.id'), regions FROM review_events WHERE verdict != 'withdrawn' ORDER BY id"
+        )
+        recorded |= dict(self.workspace.db.execute(query).fetchall())
+        copies = {(path.name, path.read_text()) for path in self.workspace.root.glob("pools/gen/edited/*/*")}
         lost = [
             answer
             for answer, (_, possible) in self.annotators.acknowledged.items()
@@ -218,6 +265,8 @@ class FaultRun:
             "images in the manifest": final.total(),
             "acknowledged answers": len(self.annotators.acknowledged),
             "acknowledged answers lost": len(lost),
+            "corrections by hand lost": len(set(self.corrections) - copies),
+            "tasks withdrawn while open": len(self.annotators.withdrawn_while_open),
             "tasks": keys.total(),
             "tasks doubled": keys.total() - len(keys),
         }
@@ -229,8 +278,9 @@ def main():
     options.add_argument("--seed", type=int, default=0)
     options.add_argument("--weights", help="a detector of the toy scenes; default: one is trained")
     options.add_argument("--small-disk", type=Path, help="an empty file system of about 200 MB, to work on and to fill")
+    options.add_argument("--only", action="append", choices=WEIGHTS, metavar="FAULT", help="just this kind; repeatable")
     arguments = options.parse_args()
-    faults = [fault for fault, weight in WEIGHTS.items() for _ in range(weight * arguments.rounds)]
+    faults = [fault for fault in arguments.only or WEIGHTS for _ in range(WEIGHTS[fault] * arguments.rounds)]
     random.Random(arguments.seed).shuffle(faults)
     if arguments.small_disk and not arguments.small_disk.is_mount():
         options.error("--small-disk takes a mount point, since all of its file system is filled")
@@ -244,7 +294,7 @@ def main():
     host = boxvet.init(small_dataset(folder / "unused"), folder / "host")
     outcome = FaultRun(workspace, host, arguments.seed, arguments.small_disk).run(faults)
     print(*(f"{count:>6}  {what}" for what, count in outcome.items()), sep="\n")
-    sys.exit(bool(outcome["acknowledged answers lost"] or outcome["tasks doubled"]))
+    sys.exit(any(outcome[harm] for harm in HARMS))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from boxvet.console import note
 from boxvet.files import write_file
+from boxvet.workspace.full_disk import if_the_disk_allows
 
 _REPLACEMENTS = {
     "# A box is wrong if the reviewer's has less than this IoU with it.\nwrong_iou = 0.5\n": (
@@ -25,6 +26,7 @@ def with_new_defaults(path: Path) -> str:
     for old, new in _REPLACEMENTS.items():
         if old in text:
             text = text.replace(old, new)
-            write_file(path.resolve(), text)
-            note(f"{path} had the old default {old.splitlines()[-1]}. It now has {new.splitlines()[-1]}.")
+            note(f"The old default {old.splitlines()[-1]} in {path} is replaced by {new.splitlines()[-1]}.")
+            with if_the_disk_allows(f"{path} keeps an old default, and the new one is used"):
+                write_file(path.resolve(), text)
     return text

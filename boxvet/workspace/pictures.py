@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from boxvet.exif import open_picture, orientation, upright
 
@@ -18,6 +18,10 @@ type Pixels = NDArray[Any]
 MOST_PIXELS = 80_000_000
 THUMBNAIL_SIDE = 8
 _LEAST_SIDE = 10  # Ultralytics drops smaller images.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
+# What cameras and scanners store in a 16-bit file.
+_BIT_DEPTHS = (8, 10, 12, 14, 16)
+_PNG_BIT_DEPTH = 24  # Where a PNG's header has it.
 _JPEG_END = b"\xff\xd9"
 
 
@@ -52,16 +56,16 @@ class Picture:
 def upright_rgb(content: bytes, reshaping: Reshaping | None = None) -> Picture:
     """The file itself if every decoder shows it alike, else the picture as a PNG."""
     try:
-        image = open_picture(io.BytesIO(content), formats=("JPEG", "PNG", "WEBP", "BMP", "TIFF"))
+        image = open_picture(io.BytesIO(content), formats=_FORMATS)
         _check_size(*image.size)
         suffix = _plain_suffix(image, content)
         # OpenCV is the quicker, but only Pillow says why a file cannot be read.
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB) if suffix else None
         if pixels is None:
-            suffix, pixels = None, np.asarray(_as_rgb(upright(image)))
+            suffix, pixels = None, np.asarray(_as_rgb(upright(_with_8_bits(image, content))))
     except UnidentifiedImageError as error:
         raise UnreadablePicture("empty, or not an image") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError) as error:
         raise UnreadablePicture(str(error)) from error
     if suffix and not reshaping:
         likeness = _likeness(pixels)
@@ -83,6 +87,11 @@ def from_pixels(pixels: Pixels, reshaping: Reshaping | None = None) -> Picture:
         likeness = _likeness(pixels)
     content = cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
     return Picture(content, ".png", pixels.shape[1], pixels.shape[0], likeness, original)
+
+
+def read_stored(location: str) -> Pixels | None:
+    """A picture of the image store, or None if its file is damaged or gone."""
+    return cv2.imread(location, cv2.IMREAD_COLOR_RGB)
 
 
 def shrunk(pixels: Pixels, side: int) -> Pixels:
@@ -109,7 +118,9 @@ def _plain_suffix(image: Image.Image, content: bytes) -> str | None:
     if image.mode != "RGB" or image.has_transparency_data:
         return None
     # A PNG may keep its EXIF data at the end, where only decoding it would find them.
-    if image.format == "PNG" and (content[24] != 8 or b"eXIf" in content or getattr(image, "is_animated", False)):
+    if image.format == "PNG" and (
+        content[_PNG_BIT_DEPTH] != 8 or b"eXIf" in content or getattr(image, "is_animated", False)
+    ):
         return None
     if orientation(image) != 1:
         return None
@@ -119,11 +130,39 @@ def _plain_suffix(image: Image.Image, content: bytes) -> str | None:
     return ".png" if image.format == "PNG" else None
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def _with_8_bits(image: Image.Image, content: bytes) -> Image.Image:
+    """Pillow alone would clip 16-bit greys to white, and keep only the top byte of 16-bit colours."""
     if image.mode.startswith("I;16"):
-        # Pillow's own conversion would clip everything above 255 to white.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    elif image.mode in ("I", "F"):
+        narrowed = Image.fromarray(_scaled_to_8_bits(np.asarray(image)))
+    elif image.mode in ("RGB", "RGBA") and _has_16_bit_colours(image, content):
+        image.load()
+        levels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+        if levels is None:
+            raise UnreadablePicture("its 16-bit pixels cannot be read")
+        colours = _scaled_to_8_bits(levels[..., 2::-1])
+        narrowed = Image.fromarray(np.dstack([colours, (levels[..., 3:] // 256).astype(np.uint8)]))
+    else:
+        return image
+    if image.format != "TIFF" and "exif" in image.info:
+        narrowed.info["exif"] = image.info["exif"]
+    return narrowed
+
+
+def _has_16_bit_colours(image: Image.Image, content: bytes) -> bool:
+    if image.format == "TIFF":
+        return 16 in image.getexif().get(ExifTags.Base.BitsPerSample, ())
+    return image.format == "PNG" and content[_PNG_BIT_DEPTH] == 16
+
+
+def _scaled_to_8_bits(levels: Pixels) -> Pixels:
+    """From the fewest usual bits that hold the brightest pixel, as the file does not say how many are used."""
+    bits_used = int(levels.max()).bit_length()
+    depth = min(depth for depth in _BIT_DEPTHS if depth >= bits_used)
+    return (levels >> (depth - 8)).astype(np.uint8)
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode in ("I", "F"):
         raise UnreadablePicture("32-bit pixels have no fixed range; save it with 8 or 16 bits")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

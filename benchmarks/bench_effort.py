@@ -16,13 +16,13 @@ from common import parser
 
 import boxvet
 from boxvet.labeling import simulated
-from boxvet.labeling.policy.edits import work
+from boxvet.labeling.policy.edits import is_wrong, work
+from boxvet.labeling.policy.right_box import Tolerance
 from boxvet.labeling.policy.thresholds import Cut
-from boxvet.labeling.proposals import PROPOSED, stored_boxes
+from boxvet.labeling.proposals import PROPOSED, WITH_SIZE, stored_boxes
 from boxvet.labeling.steering import set_policy, steer
 
 ANSWERS_PER_PULL = 10
-IOU = 0.5
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Scenario:
 
 SCENARIOS = {
     "signs": Scenario("signs", 0.05),
+    "signs-10%": Scenario("signs", 0.1),
     "signs-2%": Scenario("signs", 0.02),
     "signs-every-image": Scenario("signs"),
     "road": Scenario("signs", 0.05, pool="road"),
@@ -73,21 +74,27 @@ def copy_of(base, seed):
         shutil.rmtree(copy)
 
 
+def tolerances(workspace):
+    least_iou = workspace.policy("pool").wrong_iou
+    rows = workspace.db.execute(f"SELECT source, width, height FROM members {WITH_SIZE}")
+    return {source: Tolerance(least_iou, (width, height)) for source, width, height in rows}
+
+
 def stock_work(base, truth):
     """The same teacher at confidence 0.25: each image's work and mean confidence."""
     with boxvet.Workspace(base) as workspace:
         query = "SELECT source, boxes FROM members JOIN candidates USING (teacher, image) ORDER BY source"
         cut = Cut.fixed(0.25, len(workspace.classes))
         shown = {source: cut.apply(stored_boxes(boxes)) for source, boxes in workspace.db.execute(query)}
+        tolerance = tolerances(workspace)
     confidence = [boxes.scores.mean() if len(boxes) else 0 for boxes in shown.values()]
-    return [work(boxes, truth[source], IOU) for source, boxes in shown.items()], confidence
+    return [work(boxes, truth[source], tolerance[source]) for source, boxes in shown.items()], confidence
 
 
 def wrong_unseen(workspace, truth):
-    query = f"SELECT source, regions FROM {PROPOSED} WHERE state IN ('pending', 'certified')"
-    return sum(
-        work(stored_boxes(regions), truth[source], IOU).edits > 0 for source, regions in workspace.db.execute(query)
-    )
+    tolerance = tolerances(workspace)
+    unseen = workspace.db.execute(f"SELECT source, regions FROM {PROPOSED} WHERE state IN ('pending', 'certified')")
+    return sum(is_wrong(stored_boxes(regions), truth[source], tolerance[source]) for source, regions in unseen)
 
 
 def audit(scenario, base, truth, seed, curve=None):

@@ -3,6 +3,9 @@
 Four annotators share the queue, and take five times as long on a wrong image, so that good news arrives first. They
 skip 1% of the images, and one task in twenty is taken from anywhere in the table. The rest of the queue is planned anew
 as answers arrive, from risks that are always too low. A certificate is tried after every fifth answer.
+
+Each image has one box, of 12 to 200 pixels, which a reviewer would move inward on every side. In a wrong image it is
+merely loose, with an IoU above 0.5. The bound's own definition of a right box must tell the two kinds apart.
 """
 
 import heapq
@@ -11,16 +14,38 @@ import math
 import numpy as np
 from common import parser
 
+from boxvet.boxes import Boxes
 from boxvet.labeling.policy.bound import Sample, allowed_wrong, level, settled_length, worth_certifying
+from boxvet.labeling.policy.edits import is_wrong
 from boxvet.labeling.policy.order import forecast, interleave
+from boxvet.labeling.policy.right_box import Tolerance
+from boxvet.workspace.config import PolicySettings
 
 MAX_ERROR, CONFIDENCE = 0.05, 0.95
 ANNOTATORS, IN_HAND = 4, 22
+IMAGE_SIDE = 512
 
 
-def audit(size, error_rate, ranking, random):
+def judged_images(size, error_rate, random):
+    """Which images are wrong, as they were made, and which ones the definition finds wrong."""
+    is_loose = np.arange(size) < round(error_rate * size)
+    tolerance, found = Tolerance(PolicySettings().wrong_iou, (IMAGE_SIDE, IMAGE_SIDE)), []
+    for loose in is_loose:
+        side = random.uniform(32, 200) if loose else random.uniform(12, 200)
+        overlap = random.uniform(0.51, 0.74) if loose else random.uniform(0.76, 1)
+        slip = random.uniform(0, 2) if side < 32 else side * (overlap**-0.5 - 1) / 2
+        true_box = np.array([100, 100, 100 + side, 100 + side])
+        proposed_box = true_box + slip * np.array([-1, -1, 1, 1])
+        proposal, truth = (Boxes.from_rows([[0, *(box / IMAGE_SIDE)]]) for box in (proposed_box, true_box))
+        found.append(is_wrong(proposal, truth, tolerance))
+    return is_loose, np.array(found)
+
+
+def audit(images, ranking, random):
     """Whether a certificate came, whether it was false, and the share of the images that were seen."""
-    wrong = random.permutation(size) < round(error_rate * size)
+    size = len(images[0])
+    shuffle = random.permutation(size)
+    wrong, found_wrong = (flags[shuffle] for flags in images)
     risk = random.random(size) + {"useless": 0, "misleading": -1, "helpful": 0.5}[ranking] * wrong
     chances = 0.02 * (risk - risk.min()) / np.ptp(risk)
     skipped = random.random(size) < 0.01
@@ -59,7 +84,7 @@ def audit(size, error_rate, ranking, random):
         allowed = allowed_wrong(MAX_ERROR, usable)
         if not worth_certifying(unseen.sum(), allowed, usable):
             break
-        sample = Sample(drawn, decided & ~wrong[order], decided & wrong[order], unseen, settled, stake)
+        sample = Sample(drawn, decided & ~found_wrong[order], decided & found_wrong[order], unseen, settled, stake)
         if sample.evidence(allowed) >= -math.log(risk_taken):
             return True, (wrong & ~answered).sum() > allowed, count / size
         if count >= planned_at + max(20, 0.2 * planned_at):
@@ -75,8 +100,9 @@ def main():
     print("pool  wrong  ranking     certified  seen  false")
     total = []
     for size, error_rate in ((900, 0.055), (900, 0.07), (3000, 0.052), (3000, 0.06)):
+        images = judged_images(size, error_rate, random)
         for ranking in ("useless", "misleading", "helpful"):
-            results = np.array([audit(size, error_rate, ranking, random) for _ in range(audits)], dtype=float)
+            results = np.array([audit(images, ranking, random) for _ in range(audits)], dtype=float)
             certified, false, seen = results.mean(axis=0)
             print(
                 f"{size:>4}  {error_rate:>5.1%}  {ranking:<10}  {certified:>9.0%}  {seen:>4.0%}  {false:>5.1%}",

@@ -77,7 +77,7 @@ def test_zips_and_what_samplers_write_beside_their_samples(workspace, tmp_path):
     ).exists()
 
 
-def test_altered_copies_of_held_out_images_stay_out_and_look_alikes_come_in(tmp_path):
+def test_altered_copies_of_held_out_images_stay_out_and_training_images_come_in(tmp_path):
     dataset = scene_dataset(tmp_path / "scenes", train=4, val=4, test=4)
     workspace = boxvet.init(dataset, tmp_path / "workspace")
     (out := tmp_path / "out").mkdir()
@@ -89,12 +89,13 @@ def test_altered_copies_of_held_out_images_stay_out_and_look_alikes_come_in(tmp_
     test.resize((512, 512), Image.Resampling.LANCZOS).save(out / "enlarged.png")
     val.resize((96, 64), Image.Resampling.BILINEAR).save(out / "shrunk.webp")
     ImageDraw.Draw(val).rectangle([4, 4, 12, 12], fill="white")
-    val.save(out / "same-place-new-object.png")
+    val.save(out / "new-object.png")
     shutil.copy(dataset / "images" / "train" / "0000.png", out / "training-image.png")
     take_in(workspace, out, "gen")
-    assert sources(workspace) == ["same-place-new-object.png", "training-image.png"]
+    assert sources(workspace) == ["training-image.png"]
     assert findings(workspace) == {
         "training-image.png": "copy of a real training image, kept",
+        "new-object.png": "copy of a real val image left out",
         "jpeg.jpg": "copy of a real test image left out",
         "enlarged.png": "copy of a real test image left out",
         "shrunk.webp": "copy of a real val image left out",
@@ -114,7 +115,7 @@ def renders(tmp_path):
 def test_add_maps_classes_by_name(workspace, renders):
     command = ["-w", workspace.root, "add", renders, "--pool", "gen"]
     output = cli(*command, status=1).output
-    assert "no class for car, tree;" in output and "--map 'car=vehicle'" in output and not workspace.pools()
+    assert "no class for car, tree;" in output and "--map car=vehicle" in output and not workspace.pools()
     assert "Next: boxvet train" in cli(*command, "--map", "car=vehicle", "--map", "tree=").stdout
     assert states(workspace) == {"500.png": "provided", "501.png": "provided"}
     assert pool_labels(workspace) == {

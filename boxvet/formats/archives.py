@@ -20,6 +20,10 @@ _ALWAYS_ALLOWED = 10**9
 _MOST_PICTURE_BYTES = 240_000_000
 
 
+class NotABatch(BoxvetError):
+    """A `.npz` that is whole, but holds something other than pictures."""
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
@@ -73,7 +77,7 @@ def read_batch(path: Path) -> Iterator[NDArray[np.uint8]]:
 def _batch_member(archive: zipfile.ZipFile, path: Path) -> str:
     names = archive.namelist()
     if "arr_0.npy" not in names and len(names) != 1:
-        raise BoxvetError(f"{path} has no array arr_0. Save the pictures with numpy.savez(path, pictures).")
+        raise NotABatch(f"{path} has no array arr_0. Save the pictures with numpy.savez(path, pictures).")
     return "arr_0.npy" if "arr_0.npy" in names else names[0]
 
 
@@ -85,7 +89,7 @@ def _batch_shape(file: IO[bytes], path: Path) -> tuple[int, int, int, int]:
     except ValueError as error:
         raise BoxvetError(f"{path} does not hold a NumPy array ({error}).") from error
     if dtype != np.uint8 or len(shape) != 4 or shape[3] not in (1, 3) or fortran_order or min(shape) < 1:
-        raise BoxvetError(
+        raise NotABatch(
             f"{path} holds {dtype} of shape {shape}. Save a C-ordered uint8 array of N x height x width x 3."
         )
     if shape[1] * shape[2] * shape[3] > _MOST_PICTURE_BYTES:

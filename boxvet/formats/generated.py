@@ -1,20 +1,41 @@
-"""What generators' sampling scripts write: nested folders, zips and `.npz` batches."""
+"""What generators' sampling scripts write: nested folders, zips, `.npz` batches, and things that are no samples."""
 
 import os
+import posixpath
+import re
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from boxvet.errors import BoxvetError
+from boxvet.exif import open_picture
 from boxvet.files import IMAGE_SUFFIXES, printable, walk
-from boxvet.formats.archives import batch_size, read_batch, unpack
+from boxvet.formats.archives import NotABatch, batch_size, read_batch, unpack
 from boxvet.formats.dataset import Finding
 
-_BY_PRODUCT = "not a sample, left out"
+NOT_A_SAMPLE = "not a sample, left out"
+GRID, MAP = "a grid of samples", "a label map or another input"
+
+# The Stable Diffusion web UI keeps its grids apart.
+_GRID_FOLDER = re.compile(r"(^|/)(txt2img|img2img)-grids/")
+# Names that could be a sample's too, so they count only where most pictures are named otherwise.
+_USUAL_NAMES = {
+    GRID: re.compile(r"((samples?|xyz?)[_-]?)?grid([_-]?\d+)*|fakes(\d{6}|_init)|reals", re.IGNORECASE),
+    "a chart": re.compile(r"(loss|losses|fid|metrics)([_-](curve|plot))?", re.IGNORECASE),
+}
+# The end of a sample's name, and the ends of the names that come with it: pix2pixHD, pix2pix and CycleGAN.
+_COMPANIONS = {
+    "_synthesized_image": ("_input_label", "_real_image"),
+    "_fake_B": ("_real_A", "_real_B", "_rec_A", "_rec_B"),
+    "_fake": ("_real",),
+}
+_MAP_BESIDE_ITS_SAMPLE = re.compile(r"(?P<sample>.+)[_.-](mask|mask-composite|label|seg|depth|normal|canny|edges|pose)")
 _LAYOUT_DIFFUSION_EXTRAS = (
     "real_",
     "generated_cropped_imgs/",
@@ -22,6 +43,8 @@ _LAYOUT_DIFFUSION_EXTRAS = (
     "generated_images_with_",
     "obj_imgs_from_",
 )
+# These could hold samples, so they are listed. Logs, settings and the like are passed over.
+_UNREAD_SUFFIXES = frozenset({".npy", ".heic", ".heif", ".jxl", ".exr", ".ppm", ".pgm", ".tga", ".mp4", ".webm"})
 
 
 @dataclass
@@ -52,40 +75,89 @@ def find_generated(path: Path, scratch: Path) -> Generated:
         _add_folder(found, unpack(path, scratch), "", None)
     else:
         _add_file(found, path, printable(path.name), None)
-    if not found.files and not found.batches:
-        raise BoxvetError(f"{path} holds no image ({', '.join(sorted(IMAGE_SUFFIXES))}), zip or .npz batch.")
-    return found
+    if found.files or found.batches:
+        return found
+    if found.findings:
+        what, source, detail = found.findings[0]
+        raise BoxvetError(f"{path} holds no sample. {source}: {what}. {detail}".strip())
+    raise BoxvetError(f"{path} holds no image ({', '.join(sorted(IMAGE_SUFFIXES))}), zip or .npz batch.")
 
 
 def _add_folder(found: Generated, folder: Path, prefix: str, scratch: Path | None) -> None:
     names = [file[len(str(folder)) + 1 :].replace(os.sep, "/") for file in walk(folder)]
-    by_products = _by_products(names)
+    kind_of = _by_products([name for name in names if os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES])
     for name in names:
-        if name in by_products:
-            found.findings.append(Finding(_BY_PRODUCT, printable(prefix + name)))
+        source = printable(prefix + name)
+        if name in kind_of:
+            found.findings.append(Finding(NOT_A_SAMPLE, source, kind_of[name]))
         else:
-            _add_file(found, folder / name, printable(prefix + name), scratch)
+            _add_file(found, folder / name, source, scratch)
 
 
 def _add_file(found: Generated, path: Path, source: str, scratch: Path | None) -> None:
     suffix = path.suffix.lower()
-    if suffix in IMAGE_SUFFIXES:
+    if suffix == ".gif" and _is_animation(path):
+        found.findings.append(Finding(NOT_A_SAMPLE, source, "an animation"))
+    elif suffix in IMAGE_SUFFIXES:
         found.files.append((source, path))
     elif suffix == ".npz":
-        found.batches.append((source, path, batch_size(path)))
+        try:
+            found.batches.append((source, path, batch_size(path)))
+        except NotABatch as error:
+            found.findings.append(Finding(NOT_A_SAMPLE, source, printable(str(error))))
     elif suffix == ".zip" and scratch:
         _add_folder(found, unpack(path, Path(tempfile.mkdtemp(dir=scratch))), f"{source}/", None)
     elif suffix == ".zip":
         found.findings.append(Finding("zip within a zip left out", source))
+    elif suffix in _UNREAD_SUFFIXES:
+        found.findings.append(Finding("kind of file that is not read, left out", source, "Save samples as PNG files."))
 
 
-def _by_products(names: list[str]) -> set[str]:
-    """pix2pixHD writes each label map beside its picture; LayoutDiffusion, real images and crops beside its own."""
-    present = set(names)
-    label_maps = {
-        n for n in names if "_input_label." in n and n.replace("_input_label.", "_synthesized_image.") in present
-    }
+def _is_animation(path: Path) -> bool:
+    """A file that cannot be read is none, and is reported with the other unreadable ones."""
+    try:
+        with open_picture(path, formats=("GIF",)) as picture:
+            return bool(getattr(picture, "is_animated", False))
+    except OSError, ValueError, IndexError, Image.DecompressionBombError:
+        return False
+
+
+def _by_products(names: Sequence[str]) -> dict[str, str]:
+    """What each of the pictures that are no samples is. `names` are the paths of all, within their folder."""
+    found = dict.fromkeys(filter(_GRID_FOLDER.search, names), GRID)
+    named_so = defaultdict(list)
+    for name in names:
+        for kind, pattern in _USUAL_NAMES.items():
+            if pattern.fullmatch(posixpath.basename(_stem(name))):
+                named_so[kind].append(name)
+    for kind, own in named_so.items():
+        if 2 * len(own) <= len(names):
+            found |= dict.fromkeys(own, kind)
+    found |= dict.fromkeys(_companions(names), MAP)
+    return found | dict.fromkeys(_layout_diffusion_extras(names), "a real image, crop or overlay")
+
+
+def _stem(name: str) -> str:
+    return posixpath.splitext(name)[0]
+
+
+def _companions(names: Sequence[str]) -> list[str]:
+    stems = set(map(_stem, names))
+    companions = set()
+    for stem in stems:
+        for ending, others in _COMPANIONS.items():
+            if stem.endswith(ending):
+                companions |= {stem.removesuffix(ending) + other for other in others}
+        beside = _MAP_BESIDE_ITS_SAMPLE.fullmatch(stem)
+        if beside and beside["sample"] in stems:
+            companions.add(stem)
+        # SPADE has a folder for each.
+        if "synthesized_image/" in stem:
+            companions.add(stem.replace("synthesized_image/", "input_label/"))
+    return [name for name in names if _stem(name) in companions]
+
+
+def _layout_diffusion_extras(names: Sequence[str]) -> list[str]:
     runs = {f"/{name}".partition("/generated_imgs/")[0] for name in names if "/generated_imgs/" in f"/{name}"}
     prefixes = tuple(f"{run}/{folder}" for run in runs for folder in _LAYOUT_DIFFUSION_EXTRAS)
-    extras = {n for n in names if f"/{n}".startswith(prefixes) and Path(n).suffix.lower() in IMAGE_SUFFIXES}
-    return label_maps | extras
+    return [name for name in names if f"/{name}".startswith(prefixes)]

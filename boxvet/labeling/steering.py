@@ -9,6 +9,7 @@ from boxvet.labeling.checks import plant_checks
 from boxvet.labeling.pools import state_counts, write_pool
 from boxvet.labeling.push import awaits_proposals
 from boxvet.labeling.ranking import order_by_risk
+from boxvet.labeling.recheck import is_unchecked, recheck_pool, recheck_real
 from boxvet.labeling.sample_answers import read_sample
 from boxvet.labeling.sampling import needs_new_sample, plan_sample, start_sample
 from boxvet.labeling.spares import set_spares_aside
@@ -32,15 +33,25 @@ def set_policy(workspace: Workspace, pool: str, options: dict[str, Any]) -> None
 
 def catch_up(workspace: Workspace) -> None:
     """Judge again whatever was judged under other rules than today's, for commands that steer no pool."""
-    steer_pools(workspace, [pool for pool in workspace.pools() if is_outdated(workspace, pool)], reorder=False)
+    behind = [pool for pool in workspace.pools() if is_outdated(workspace, pool) or is_unchecked(workspace, pool)]
+    steer_pools(workspace, behind, reorder=False)
 
 
 def steer_pools(workspace: Workspace, pools: Iterable[str], afresh: bool = False, reorder: bool = True) -> None:
     """Steer each, and write its folder."""
+    recheck_real(workspace)
     for pool in pools:
         with workspace.lock_pool(pool):
             steer(workspace, pool, afresh, reorder)
-            write_pool(workspace, pool)
+            publish_pool(workspace, pool)
+
+
+def publish_pool(workspace: Workspace, pool: str) -> None:
+    """Write the pool's folder. The caller holds the pool's lock."""
+    if write_pool(workspace, pool):
+        # Labels were corrected by hand, which the certificate must take into account.
+        steer(workspace, pool, reorder=False)
+        write_pool(workspace, pool)
 
 
 def steer(workspace: Workspace, pool: str, afresh: bool = False, reorder: bool = True) -> None:
@@ -49,6 +60,7 @@ def steer(workspace: Workspace, pool: str, afresh: bool = False, reorder: bool =
     Without `reorder`, as when no server can be told, reviews change neither proposals nor the queue. The caller
     holds the pool's lock.
     """
+    recheck_pool(workspace, pool)
     with workspace.transaction():
         wants_bound, bound = bool(workspace.policy(pool).max_error), current_bound(workspace, pool)
         set_spares_aside(workspace, pool)

@@ -32,8 +32,15 @@ class ThumbnailIndex:
         self._reference, self._axes = reference, np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:]
         self._tree = KDTree(reference @ self._axes, _LEAF_SIZE, balanced_tree=False)
 
-    def close_pairs(self, queries: Thumbnails, limit: float) -> tuple[Integers, Integers, Floats]:
-        """The query, the reference row and the distance of pairs within `limit`; a few a query, nearest first."""
+    def nearest(self, query: Thumbnails, count: int) -> list[int]:
+        """The reference rows that are nearest to one thumbnail along the main axes."""
+        _, rows = self._tree.query(query @ self._axes, k=min(count, len(self._reference)))
+        return list(np.atleast_1d(rows).tolist())
+
+    def close_pairs(
+        self, queries: Thumbnails, limit: float, most: int = _NEIGHBOURS
+    ) -> tuple[Integers, Integers, Floats]:
+        """The query, the reference row and the distance of pairs within `limit`; `most` a query, nearest first."""
         from scipy.spatial import KDTree
 
         reference = self._reference
@@ -44,7 +51,7 @@ class ThumbnailIndex:
         close_together = KDTree(points, _LEAF_SIZE).indices
         for part in blocks(len(queries), _BLOCK):
             block = close_together[part]
-            neighbours = self._tree.query(points[block], k=_NEIGHBOURS, distance_upper_bound=radius, workers=-1)[1]
+            neighbours = self._tree.query(points[block], k=most, distance_upper_bound=radius, workers=-1)[1]
             rows, ranks = np.nonzero(neighbours < len(reference))
             columns = neighbours[rows, ranks]
             found.append((block[rows], columns, distances(queries[block[rows]], reference[columns])))

@@ -17,7 +17,7 @@ from boxvet.cores import thread_count
 from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import Finding
 from boxvet.formats.yolo_labels import format_labels
-from boxvet.labeling.intake import admit, check_pool_name
+from boxvet.labeling.intake import admit, check_pool_name, index_held_out
 from boxvet.labeling.leaks import HeldOut
 from boxvet.pipeline.add import Added, finish_adding
 from boxvet.pipeline.generators.diffusion import Diffusion, DiffusionSampler
@@ -75,7 +75,7 @@ def generate(
             draw = _diffuse(workspace, generator, seed) if isinstance(generator, Diffusion) else _paste(workspace, seed)
             with progress("Generating", len(missing)) as advance:
                 waiting: Drawn = {}
-                saved_at, held_out = time.monotonic(), HeldOut(workspace)
+                saved_at, held_out = time.monotonic(), index_held_out(workspace)
                 for indices in batched(missing, batch):
                     waiting |= dict(zip(map(_source, indices), draw(indices), strict=True))
                     advance(len(indices))

@@ -6,11 +6,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from boxvet.boxes import Boxes, Integers
 from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import ANY_CLASS, UNREADABLE, Finding, Sample
 from boxvet.formats.yolo_labels import format_labels
-from boxvet.labeling.leaks import stack_thumbnails
+from boxvet.labeling.leak_nominees import stack_thumbnails
+from boxvet.labeling.recheck import leave_copies_out_of_training
 from boxvet.pipeline.curation import Curated
 from boxvet.pipeline.splitting import draw_missing_splits, groups_of, related_pairs
 from boxvet.workspace import SPLITS, Workspace
@@ -60,23 +63,31 @@ def store_real(workspace: Workspace, curated: list[Curated], resplit: bool, find
     if not resplit:
         moved = zip(sources, given, splits, strict=True)
         findings += [Finding(f"drawn from train for the missing {new} split", s) for s, old, new in moved if old != new]
-    findings += _near_duplicates(pairs, sources, splits)
 
     rows = [
         (k.taken.image.id, split, k.source, k.labels, k.crowds, _uncropped(k.taken))
         for k, split in zip(kept, splits, strict=True)
     ]
+    with workspace.transaction():
+        workspace.db.executemany("INSERT INTO real_images VALUES (?, ?, ?, ?, ?, ?)", rows)
+    _check_each_split_has_boxes(workspace)
+    copies = {finding.source for finding in leave_copies_out_of_training(workspace)}
+    # The copies may have held all the boxes.
+    _check_each_split_has_boxes(workspace)
+
+    stays = np.array([source not in copies for source in sources])
+    findings += _near_duplicates(pairs[stays[pairs].all(axis=1)], sources, splits)
+    with_crowds = [item.source for item in kept if item.crowds and item.source not in copies]
+    findings += [Finding("crowd or difficult region: not taught, and ignored in scoring", s) for s in with_crowds]
+
+
+def _check_each_split_has_boxes(workspace: Workspace) -> None:
     for split in SPLITS:
-        if not any(row[3] for row in rows if row[1] == split):
+        if not any(workspace.real_labels(split)):
             raise BoxvetError(
                 f"The {split} split has no box of {', '.join(workspace.classes)}. Each split needs some: try "
                 "--only-with-target, or --resplit."
             )
-    findings += [
-        Finding("crowd or difficult region: not taught, and ignored in scoring", row[2]) for row in rows if row[4]
-    ]
-    with workspace.transaction():
-        workspace.db.executemany("INSERT INTO real_images VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
 def _uncropped(taken: Taken) -> bytes | None:

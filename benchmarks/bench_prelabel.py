@@ -7,7 +7,7 @@ import numpy as np
 from common import HERE, dataset, parser, timed
 
 import boxvet
-from boxvet.labeling.studio.editor import label_config
+from boxvet.labeling.studio.label_config import label_config
 from boxvet.labeling.teacher import current_teacher, validate
 from boxvet.pipeline.generators.paste import CutAndPaste
 

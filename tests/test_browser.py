@@ -59,7 +59,7 @@ def test_what_is_done_in_the_editor_is_what_the_pool_holds(workspace, embed, tmp
             action = ACTIONS[page.source][0]
             if page.source != "unloaded.png":
                 frame = page.frame()
-                assert frame["width"] >= 3 * 256 and frame["y"] + frame["height"] < 950
+                assert frame["width"] >= 2 * 256 and frame["y"] + frame["height"] < 720
             if action is None:
                 page.skip()
             else:

@@ -150,3 +150,14 @@ def test_a_server_that_has_stepped_into_its_package_is_still_ours(workspace, tmp
             (server.folder / "server.json").write_text(json.dumps(launch))
             assert server.is_running() == is_ours
         process.communicate(b"\n")
+
+
+def test_a_server_that_an_earlier_boxvet_started_is_started_anew(workspace, embed):
+    embed(workspace)
+    url = boxvet.studio_up(workspace).url
+    launch_file = workspace.root / "studio" / "server.json"
+    earlier = json.loads(launch_file.read_text())
+    del earlier["code"]
+    launch_file.write_text(json.dumps(earlier))
+    assert boxvet.studio_up(workspace).url == url
+    assert json.loads(launch_file.read_text())["pid"] != earlier["pid"]

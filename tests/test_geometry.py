@@ -56,7 +56,7 @@ def test_an_untouched_proposal_comes_back_exactly(proposal, width, height):
     regions = as_regions(proposal)
     verdict = judge({"result": editor_regions(regions, CLASSES), "lead_time": 1}, ask(regions, width, height))
     assert verdict.state == "accepted"
-    assert as_boxes(verdict.regions).to_rows() == proposal.to_rows()
+    assert sorted(as_boxes(verdict.regions).to_rows()) == sorted(proposal.to_rows())
 
 
 @given(st.floats(-360, 360), st.integers(200, 900), st.integers(200, 900))

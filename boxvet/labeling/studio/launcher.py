@@ -1,13 +1,20 @@
 """Starts Label Studio, tuned and with outgoing connections refused. Runs in the server's environment, without boxvet.
 
-Some of the server's calls, such as its fetch of tips from GitHub, have no switch.
+Some of the server's calls, such as its fetch of tips from GitHub, have no switch. Nor have the faults of its queue and
+its editor that are mended here and in embedded_editor.js.
 """
 
 import gc
 import logging
 import socketserver
 import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+_EDITOR_SCRIPT = Path(__file__).with_name("embedded_editor.js")
+_EDITOR_SCRIPT_ADDRESS = "/boxvet/editor.js"
 
 
 def _refuse_outgoing(event: str, arguments: tuple[Any, ...]) -> None:
@@ -27,6 +34,63 @@ def _queue_writers(connection: Any, **_: Any) -> None:
     connection.connection.executescript("PRAGMA busy_timeout = 120000; PRAGMA journal_mode = WAL;")
 
 
+def _serve_one_queue() -> None:
+    """Make every way of asking for the next task heed locks and scores, "Label Tasks As Displayed" included."""
+    from data_manager.actions import next_task  # type: ignore[import-not-found]
+
+    get_next_task = next_task.get_next_task
+    # On SQLite, two people who ask at the same moment would both find the same task free.
+    one_at_a_time = threading.Lock()
+
+    def get_next_in_queue(user: Any, tasks: Any, project: Any, _as_displayed: Any) -> Any:
+        with one_at_a_time:
+            return get_next_task(user, tasks, project, dm_queue=False)
+
+    next_task.get_next_task = get_next_in_queue
+
+
+def _queue_with_work() -> str | None:
+    """The address of the oldest pool's queue that has open tasks or, so that it says so, of the last one to finish."""
+    from django.urls import get_script_prefix
+    from projects.models import Project  # type: ignore[import-not-found]
+
+    pools = Project.objects.filter(description__contains="[boxvet ").order_by("id")
+    unfinished = (project for project in pools if project.tasks.filter(is_labeled=False).exists())
+    project = next(unfinished, None) or pools.last()
+    return f"{get_script_prefix()}projects/{project.id}/data?labeling=1" if project else None
+
+
+def annotators_middleware(get_response: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Leads from the front page, where logging in ends, to a queue, and adds our script to every page."""
+    from django.http import HttpResponse, HttpResponseRedirect
+    from django.urls import get_script_prefix
+
+    script = _EDITOR_SCRIPT.read_bytes()
+
+    def respond(request: Any) -> Any:
+        if request.path_info == _EDITOR_SCRIPT_ADDRESS:
+            return HttpResponse(script, content_type="text/javascript; charset=utf-8")
+        if request.path_info == "/" and request.user.is_authenticated and (queue := _queue_with_work()):
+            return HttpResponseRedirect(queue)
+        response = get_response(request)
+        if not response.streaming and response.get("Content-Type", "").startswith("text/html"):
+            tag = f'<script src="{get_script_prefix().rstrip("/")}{_EDITOR_SCRIPT_ADDRESS}"></script>'
+            response.content = response.content.replace(b"</head>", f"{tag}</head>".encode(), 1)
+        return response
+
+    return respond
+
+
+def _mend_and_run(host: str, port: int) -> None:
+    """Takes the place of the last step of the server's start, when its settings and modules are loaded."""
+    from django.conf import settings
+    from django.core.management import call_command
+
+    settings.MIDDLEWARE.append(f"{__name__}.{annotators_middleware.__name__}")
+    _serve_one_queue()
+    call_command("runserver", "--noreload", f"{host}:{port}")
+
+
 if __name__ == "__main__":
     sys.addaudithook(_refuse_outgoing)
     # Otherwise every request is logged, with the token of an invitation link.
@@ -37,7 +101,8 @@ if __name__ == "__main__":
     gc.set_threshold(100_000, 5, 5)
     from django.db.backends.signals import connection_created
     from django.db.backends.sqlite3.base import DatabaseWrapper
-    from label_studio.server import main
+    from label_studio import server
 
     connection_created.connect(_queue_writers, sender=DatabaseWrapper)
-    main()
+    server._app_run = _mend_and_run
+    server.main()

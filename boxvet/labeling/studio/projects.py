@@ -8,11 +8,15 @@ from typing import Any
 from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.labeling.pools import images_left
-from boxvet.labeling.studio.client import EMBEDDED, Json, NotFound, Studio
+from boxvet.labeling.studio.client import EMBEDDED, Json, NotFound, Rejected, Studio
 from boxvet.labeling.studio.connection import connect, external_server
-from boxvet.labeling.studio.editor import INSTRUCTIONS, MODEL_VERSION, label_config
+from boxvet.labeling.studio.editor import MODEL_VERSION
+from boxvet.labeling.studio.instructions import instructions_page
+from boxvet.labeling.studio.label_config import label_config, renewed_config
 from boxvet.labeling.studio.server import EmbeddedServer, is_up
+from boxvet.layout import CONFIG_FILE
 from boxvet.workspace import Workspace
+from boxvet.workspace.config import read_config
 
 _PROJECTS_PER_PAGE = 100
 
@@ -29,7 +33,13 @@ class Project:
 
     @property
     def link(self) -> str:
-        return f"{self.studio.public_url}/projects/{self.id}/data?labeling=1"
+        """Where annotators start. Only the embedded server has an address that opens the queue itself.
+
+        On a stock server, `labeling=1` opens "Label Tasks As Displayed", which ignores locks and the queue's order.
+        The table of tasks has the button for the proper queue.
+        """
+        table = f"{self.studio.public_url}/projects/{self.id}/data"
+        return f"{table}?labeling=1" if self.studio.embedded else table
 
     def get(self, column: str) -> Any:
         return self.workspace.db.execute("SELECT * FROM projects WHERE id = ?", [self.row]).fetchone()[column]
@@ -79,24 +89,58 @@ def known_project(workspace: Workspace, studio: Studio, pool: str) -> Project | 
 
 
 def find_project(workspace: Workspace, studio: Studio, pool: str) -> Project | None:
-    """The pool's project on this server, if it has one, which is noted as the one in use. Hold the pool's lock."""
+    """The pool's project on this server, if it has one. Hold the pool's lock.
+
+    It is noted as the one in use, and gets today's layout and instructions.
+    """
     if project := known_project(workspace, studio, pool):
         change = "UPDATE projects SET server = ?, used_at = ? WHERE id = ?"
         workspace.db.execute(change, [studio.name, time.time(), project.row])
+        _renew_editor(project)
         return project
     # A command may have been killed between making the project and noting it.
     marked = _find_marked(studio, _marker(workspace, pool))
     workspace.db.execute("DELETE FROM projects WHERE pool = ? AND server = ?", [pool, studio.name])
-    return _remember(workspace, studio, pool, marked) if marked else None
+    if marked:
+        project = _remember(workspace, studio, pool, marked)
+        _renew_editor(project)
+    return project
+
+
+def _renew_editor(project: Project) -> None:
+    own_rules = _own_rules(project.workspace)
+    path = f"/api/projects/{project.id}/"
+    current = project.studio.call("GET", path, params={"include": "label_config,expert_instruction"})
+    wanted = {
+        "label_config": renewed_config(current["label_config"], project.workspace.classes, own_rules),
+        "expert_instruction": instructions_page(own_rules, current["expert_instruction"] or ""),
+    }
+    changes = {name: text for name, text in wanted.items() if text != current[name]}
+    if not changes:
+        return
+    try:
+        project.studio.call("PATCH", path, json=changes)
+    except Rejected as error:
+        # Answers must still be pulled.
+        note(f"The editor of {project.pool} keeps its old layout and instructions. {error}")
+
+
+def _own_rules(workspace: Workspace) -> str:
+    """As the file has them now, or a long --watch would keep putting back those that it started with."""
+    with suppress(BoxvetError, FileNotFoundError):
+        return read_config(workspace.root / CONFIG_FILE).review.instructions
+    return workspace.config.review.instructions
 
 
 def create_project(workspace: Workspace, studio: Studio, pool: str) -> Project:
     query = "SELECT avg(width), avg(height) FROM members JOIN images ON id = image WHERE pool = ?"
+    width, height = workspace.db.execute(query, [pool]).fetchone()
+    own_rules = _own_rules(workspace)
     settings = {
         "title": f"boxvet: {pool}",
         "description": f"Audit of the pool {pool}. {_marker(workspace, pool)}",
-        "label_config": label_config(workspace.classes, *workspace.db.execute(query, [pool]).fetchone()),
-        "expert_instruction": INSTRUCTIONS,
+        "label_config": label_config(workspace.classes, width, height, own_rules),
+        "expert_instruction": instructions_page(own_rules),
         "show_collab_predictions": True,
         # Serves the task with the lowest score first.
         "sampling": "Uncertainty sampling",

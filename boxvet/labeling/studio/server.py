@@ -9,17 +9,19 @@ import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx
 import psutil
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError, StudioUnavailable
-from boxvet.files import write_file
+from boxvet.files import file_digest, write_file
 from boxvet.labeling.studio.install import server_python
 from boxvet.workspace import Workspace
 
 _LAUNCHER = Path(__file__).with_name("launcher.py")
+_EDITOR_SCRIPT = Path(__file__).with_name("embedded_editor.js")
 _START_SECONDS = 300
 _LOCK_SECONDS = 900
 # The server reads many unprefixed names, such as HOST, DEBUG and DJANGO_DB, so it inherits only these.
@@ -48,6 +50,12 @@ class _Launch:
     folder: str
     url: str
     port: int
+    code: str = ""
+    """A digest of what boxvet added to the server."""
+
+
+def _code_digest() -> str:
+    return file_digest(_LAUNCHER) + file_digest(_EDITOR_SCRIPT)
 
 
 def is_up(url: str) -> bool:
@@ -86,8 +94,8 @@ class EmbeddedServer:
         """The server's URL, once it answers."""
         with self._workspace.lock("studio"):
             launch = self._last_launch()
-            if launch and launch.folder != str(self.folder):
-                self._stop()  # The workspace was moved under it.
+            if launch and (launch.folder != str(self.folder) or launch.code != _code_digest()):
+                self._stop()  # The workspace was moved under it, or boxvet was upgraded.
             if not launch or not self.is_running():
                 launch = self._launch(launch.port if launch else None)
             self._wait_until_ready(launch.url)
@@ -154,7 +162,7 @@ class EmbeddedServer:
                 start_new_session=True,
             )
         url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
-        launch = _Launch(process.pid, str(self.folder), url, port)
+        launch = _Launch(process.pid, str(self.folder), url, port, _code_digest())
         write_file(self._launch_file, json.dumps(asdict(launch)))
         # Its command line is empty for an instant.
         while process.poll() is None and not self.is_running():
@@ -195,7 +203,12 @@ class EmbeddedServer:
             "TASK_LOCK_TTL": str(_LOCK_SECONDS),
         }
         if public_url := self._workspace.config.studio.public_url:
-            settings["CSRF_TRUSTED_ORIGINS"] = public_url.rstrip("/")
+            address = urlsplit(public_url)
+            # A browser's Origin header has no path.
+            settings["CSRF_TRUSTED_ORIGINS"] = f"{address.scheme}://{address.netloc}"
+            if address.path.strip("/"):
+                # Label Studio takes the sub-path of its pages, scripts and redirects from this.
+                settings["HOST"] = public_url.rstrip("/")
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         return inherited | {f"LABEL_STUDIO_{name}": value for name, value in settings.items()}
 

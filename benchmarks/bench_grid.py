@@ -63,10 +63,9 @@ def mixes(work):
     ratios = ",".join(f"{ratio:.3f}" for ratio in np.linspace(0.1, 1.5, 43))
     seconds = timed(["-m", "boxvet", "-w", workspace.root, "mix", "--ratios", ratios], work).seconds
     pictures = list(workspace.root.glob("mixes/*/images/*/*"))
-    copied = sum(picture.stat().st_nlink == 1 for picture in pictures)
-    print(
-        f"{len(list(workspace.root.glob('mixes/*')))} mixes: {seconds:.1f} s; {copied} of {len(pictures)} images copied"
-    )
+    copies = len({picture.stat().st_ino for picture in pictures})
+    mix_count = len(list(workspace.root.glob("mixes/*")))
+    print(f"{mix_count} mixes: {seconds:.1f} s; {len(pictures)} pictures share {copies} copies")
 
 
 def main():

@@ -78,3 +78,13 @@ def test_a_results_table_with_a_title_empty_rows_and_empty_columns(above, tmp_pa
     (tmp_path / "t.csv").write_text(f"{above}Generator;ratio;map;;\nreal;0;0,4;;\n;;;;\ndit;1;4,5E-01\n")
     table = boxvet.analysis.read_results(tmp_path / "t.csv")
     assert table.to_dict("list") == {"generator": ["real", "dit"], "ratio": [0, 1], "map": [0.4, 0.45]}
+
+
+def test_a_row_of_totals_is_no_run_and_no_pool(tmp_path):
+    (tmp_path / "t.csv").write_text("dataset,generator,ratio,map\nsigns,real,0,0.6\nsigns,dit,1,0.7\nTotal,,1,1.3\n")
+    assert list(boxvet.analysis.analyse(boxvet.analysis.read_results(tmp_path / "t.csv")).runs["map"]) == [0.6, 0.7]
+    (tmp_path / "scores.csv").write_text(
+        "Generator,Ratio,Sample,Encoders,Fd Dinov2\ndit,,8,dinov2,3.5\nTotal,,8,,3.5\n"
+    )
+    (row,) = read_scored(tmp_path / "scores.csv")
+    assert row == {"generator": "dit", "ratio": None, "sample": 8, "encoders": "dinov2", "fd_dinov2": 3.5}

@@ -52,8 +52,6 @@ def clean(table: pd.DataFrame, recipes: Collection[str] = ()) -> tuple[pd.DataFr
     _check_limits(runs)
     for name in ("dataset", "init", "generator"):
         runs[name] = _one_spelling(runs[name], name, notes)
-    _to_shares(runs, notes)
-    _infer_roles(runs, notes)
 
     def leave_out(rows: pd.Series[bool], why: str) -> pd.DataFrame:
         if rows.any():
@@ -61,8 +59,12 @@ def clean(table: pd.DataFrame, recipes: Collection[str] = ()) -> tuple[pd.DataFr
             notes.append(f"Left out {rows.sum()} rows ({lines}): {why}.")
         return runs[~rows]
 
+    # First, as a row of totals would pass for scores in percent. A baseline needs no name.
+    is_baseline = (runs["ratio"] == 0) & ~(runs["n_synthetic"] > 0)
+    runs = leave_out((runs["generator"] == "") & ~is_baseline, "no generator is named").copy()
+    _to_shares(runs, notes)
+    _infer_roles(runs, notes)
     runs = leave_out(~runs["design"].isin(_DESIGNS), f"the design is none of {', '.join(_DESIGNS)}")
-    runs = leave_out(runs["generator"] == "", "no generator is named")
     is_savings = runs["design"] == "savings"
     runs = leave_out(runs["map50"].where(is_savings, runs["map"]).isna(), "no score (map, or map50 for savings)")
     runs = leave_out((runs["design"] == "ratios") & runs["ratio"].isna(), "no ratio")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 from boxvet.analysis.cleaning import CONTROL, PANEL, REAL, groups, rows_of
 from boxvet.boxes import Floats
@@ -21,9 +21,14 @@ _LEAST_BASELINE_FOR_PERCENT = 0.05
 
 def paired(runs: pd.DataFrame, others: pd.DataFrame, column: str = "map") -> dict[str, float]:
     """The differences at the seeds that both have, with Student's 95% interval."""
-    differences = (runs.set_index("seed")[column] - others.set_index("seed")[column]).dropna()
-    count, mean, deviation = len(differences), differences.mean(), differences.std()
-    reach = stats.t.ppf(0.975, count - 1) * deviation / math.sqrt(count) if count > 1 else math.nan
+    theirs = dict(zip(others["seed"].to_numpy(), others[column].to_numpy(), strict=True))
+    ours = zip(runs["seed"].to_numpy(), runs[column].to_numpy(), strict=True)
+    differences = np.array([score - theirs.get(seed, math.nan) for seed, score in ours])
+    differences = differences[~np.isnan(differences)]
+    count = len(differences)
+    mean = differences.mean() if count else math.nan
+    deviation = differences.std(ddof=1) if count > 1 else math.nan
+    reach = special.stdtrit(count - 1, 0.975) * deviation / math.sqrt(count) if count > 1 else math.nan
     return {"pairs": count, "mean": mean, "sd": deviation, "low": mean - reach, "high": mean + reach}
 
 
@@ -71,8 +76,10 @@ def _over_control(cell: pd.DataFrame, control: pd.DataFrame, resampled: Resample
 
 
 def _image_interval(cell: pd.DataFrame, others: pd.DataFrame, resampled: Resampled) -> tuple[float, float]:
+    if others.empty or not resampled:
+        return math.nan, math.nan
     sides = [[(run.dataset, getattr(run, "run", "")) for run in side.itertuples()] for side in (cell, others)]
-    if others.empty or not all(key in resampled for side in sides for key in side):
+    if not all(key in resampled for side in sides for key in side):
         return math.nan, math.nan
     ours, theirs = (np.mean([resampled[key] for key in side], axis=0) for side in sides)
     low, high = np.nanquantile(ours - theirs, [0.025, 0.975])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from boxvet.analysis.spreadsheets import has_decimal_points, not_a_number, read_cells, read_numbers
+from boxvet.analysis.spreadsheets import has_decimal_points, not_a_number, plain_name, read_cells, read_numbers
 from boxvet.errors import BoxvetError
 from boxvet.metrics.catalogue import COLUMNS
 
@@ -71,5 +71,5 @@ def _column_name(name: str) -> str:
     if name.casefold().startswith(("ap50_", "ap50 ")):
         return f"ap50_{name[5:]}"
     # dgm-eval, and so the paper, has "kd_value".
-    plain = re.sub(r"[\s-]+", "_", name.casefold()).replace("_value", "")
+    plain = plain_name(name).replace("_value", "")
     return plain if plain in (*TEXTS, *NUMBERS) or plain.removesuffix("_sd") in COLUMNS else name

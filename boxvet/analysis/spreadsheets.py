@@ -57,6 +57,11 @@ def _text(cell: str) -> str:
     return _FORMULA_GUARD.sub("", cell.strip())
 
 
+def plain_name(name: str) -> str:
+    """A column's name as boxvet spells its own: "Val mAP" is val_map."""
+    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+
+
 def has_decimal_points(texts: pd.DataFrame) -> bool:
     """In columns of numbers. If so, a comma in one of them is no decimal mark."""
     return any(column.str.contains(".", regex=False).any() for _, column in texts.items())

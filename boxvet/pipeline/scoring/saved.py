@@ -13,6 +13,7 @@ _NEEDED_COLUMNS = {
     SCORES_FILE: ("generator", "ratio", "sample", "encoders"),
     NEAREST_FILE: ("generator", "distance", "relative_distance", "image", "nearest_image"),
 }
+_NEVER_BLANK = {SCORES_FILE: "encoders", NEAREST_FILE: "image"}
 _COUNTS = ("images", "sample", "trials", "seed", "unreviewed", "certified")
 _NUMBERS = ("ratio", "distance", "relative_distance", *_COUNTS, *COLUMNS, *(f"{name}_sd" for name in COLUMNS))
 _TEXTS = ("generator", "source", "nearest_real", "image", "nearest_image", "encoder", "encoders", "undefined")
@@ -23,10 +24,10 @@ def read_scored(path: Path) -> list[dict[str, Any]]:
     if not path.exists():
         return []
     # Not at the top, as scoring folders reads no table and need not wait for pandas.
-    from boxvet.analysis.spreadsheets import has_decimal_points, not_a_number, read_cells, read_numbers
+    from boxvet.analysis.spreadsheets import has_decimal_points, not_a_number, plain_name, read_cells, read_numbers
 
     cells = read_cells(path, "generator")
-    cells = cells.rename(columns=lambda name: name.casefold() if name.casefold() in (*_NUMBERS, *_TEXTS) else name)
+    cells = cells.rename(columns=lambda name: plain_name(name) if plain_name(name) in (*_NUMBERS, *_TEXTS) else name)
     if cells.empty:
         return []
     if missing := [name for name in _NEEDED_COLUMNS[path.name] if name not in cells]:
@@ -34,6 +35,8 @@ def read_scored(path: Path) -> list[dict[str, Any]]:
     cells = cells.loc[:, cells.columns != ""]
     if cells.columns.has_duplicates:
         raise BoxvetError(f"{path} has two columns named {cells.columns[cells.columns.duplicated()][0]}.")
+    # Every row that boxvet wrote has this. One without is the user's own, such as a total.
+    cells = cells[cells[_NEVER_BLANK[path.name]] != ""]
 
     columns: dict[str, list[Any]] = {name: list(cells[name]) for name in cells.columns}
     numeric = [name for name in columns if name in _NUMBERS]

@@ -29,7 +29,7 @@ def add_reason_to_reject(studio, workspace, choice):
 
 def test_in_the_editor(workspace, studio, team_server, tmp_path):
     def draw_box(page):
-        page.press("3")
+        page.choose("aircraft")
         page.drag((0.1, 0.6), (0.3, 0.8))
 
     cases = {
@@ -39,6 +39,7 @@ def test_in_the_editor(workspace, studio, team_server, tmp_path):
         "boxless, empty.png": (lambda page: None, "empty"),
         "boxless, drawn on.png": (draw_box, "corrected"),
         "boxless, unloaded.png": (lambda page: None, "suspect"),
+        "boxless, unloaded, cleared.png": (lambda page: page.press("Control+Backspace"), "suspect"),
     }
     for seed, name in enumerate(cases, start=500):
         picture = noise(tmp_path / "generated" / name, seed, size=(256, 256))
@@ -50,10 +51,10 @@ def test_in_the_editor(workspace, studio, team_server, tmp_path):
     assert boxvet.requeue(workspace, pool="gen", states=["rejected"]) == 2
     add_reason_to_reject(studio, workspace, '<Choice value="Stamped"/>')
 
-    unloaded = manifest(workspace)["boxless, unloaded.png"]["image"]
+    unloaded = [row["image"] for source, row in manifest(workspace).items() if "unloaded" in source]
     with editor(team_server, link) as page:
         # The server has the picture, so only the answer itself can show that the browser did not get it.
-        page.page.route(lambda url: unloaded in url, lambda route: route.abort())
+        page.page.route(lambda url: any(image in url for image in unloaded), lambda route: route.abort())
         page.open_next(page.page.reload)
         for _ in cases:
             cases[page.source][0](page)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from boxvet.labeling.certificate import Bound, current_bound
 from boxvet.labeling.in_hand import count_in_hand, look_for_tasks_in_hand, offer_abandoned_tasks
-from boxvet.labeling.pools import images_left, state_counts, write_pool
+from boxvet.labeling.pools import images_left, state_counts
 from boxvet.labeling.reviews import UNSENT_EDIT, Changes
-from boxvet.labeling.steering import steer, steer_pools
+from boxvet.labeling.steering import publish_pool, steer, steer_pools
 from boxvet.labeling.studio.client import Studio
 from boxvet.labeling.studio.connection import external_server
 from boxvet.labeling.studio.projects import Project, check_not_elsewhere, connect_for, find_project, last_project
@@ -74,9 +74,7 @@ def _pull_pool(workspace: Workspace, studio: Studio, pool: str, pulled: Pulled, 
             _exchange(project, pulled, everything)
             return True
         finally:
-            if write_pool(workspace, pool):
-                steer(workspace, pool, reorder=False)
-                write_pool(workspace, pool)
+            publish_pool(workspace, pool)
 
 
 def _exchange(project: Project, pulled: Pulled, everything: bool) -> None:

@@ -115,11 +115,12 @@ def measure_diffusion(generated, data, work):
         print(f"aquarium-generated, {kind}: {left_out[kind]} of {total} left out", flush=True)
 
 
-def measure_time(count, generated, data, work):
+def measure_time(most, generated, data, work):
     """The same few hundred pictures over and over. The check remembers nothing of a picture that it has judged."""
     with new_workspace(dataset(data, "aquarium"), work / "scale", resplit=True) as workspace:
-        kinds = {"wholly generated": "text_prompt*/*.jpg", "repainted photos": "text+image/*.jpg"}
-        for kind, pattern in kinds.items():
+        # Most repainted photos must be opened, which takes far longer, so a tenth as many are timed.
+        kinds = (("wholly generated", "text_prompt*/*.jpg", most), ("repainted", "text+image/*.jpg", most // 10))
+        for kind, pattern, count in kinds:
             files = sorted(generated.glob(pattern))
             few = suspects_of(workspace, files, len(files))
             suspects = [few[index % len(few)] for index in range(count)]

@@ -9,6 +9,7 @@ merely loose, with an IoU above 0.5. The bound's own definition of a right box m
 """
 
 import heapq
+import itertools
 import math
 
 import numpy as np
@@ -24,6 +25,8 @@ from boxvet.workspace.config import PolicySettings
 MAX_ERROR, CONFIDENCE = 0.05, 0.95
 ANNOTATORS, IN_HAND = 4, 22
 IMAGE_SIDE = 512
+POOLS = ((900, 0.055), (900, 0.07), (3000, 0.052), (3000, 0.06))
+ROWS = list(itertools.product(POOLS, ("useless", "misleading", "helpful")))
 
 
 def judged_images(size, error_rate, random):
@@ -96,19 +99,20 @@ def audit(images, ranking, random):
 def main():
     options = parser(__doc__)
     options.add_argument("--audits", type=int, default=250, help="for each row")
-    audits, random = options.parse_args().audits, np.random.default_rng(0)
+    options.add_argument("--rows", type=int, nargs="+", choices=range(len(ROWS)), default=range(len(ROWS)))
+    arguments = options.parse_args()
     print("pool  wrong  ranking     certified  seen  false")
     total = []
-    for size, error_rate in ((900, 0.055), (900, 0.07), (3000, 0.052), (3000, 0.06)):
+    for row in arguments.rows:
+        (size, error_rate), ranking = ROWS[row]
+        random = np.random.default_rng(row)
         images = judged_images(size, error_rate, random)
-        for ranking in ("useless", "misleading", "helpful"):
-            results = np.array([audit(images, ranking, random) for _ in range(audits)], dtype=float)
-            certified, false, seen = results.mean(axis=0)
-            print(
-                f"{size:>4}  {error_rate:>5.1%}  {ranking:<10}  {certified:>9.0%}  {seen:>4.0%}  {false:>5.1%}",
-                flush=True,
-            )
-            total += results[:, 1].tolist()
+        results = np.array([audit(images, ranking, random) for _ in range(arguments.audits)], dtype=float)
+        certified, false, seen = results.mean(axis=0)
+        print(
+            f"{size:>4}  {error_rate:>5.1%}  {ranking:<10}  {certified:>9.0%}  {seen:>4.0%}  {false:>5.1%}", flush=True
+        )
+        total += results[:, 1].tolist()
     print(f"{sum(total):.0f} false certificates in {len(total)} audits: {np.mean(total):.2%}")
 
 

@@ -12,6 +12,9 @@ from common import parser, timed
 from tables import METRICS, RATIOS, grid, with_control
 
 from boxvet.analysis import analyse
+from boxvet.analysis.gain_claim import GAIN, gain_claim
+from boxvet.analysis.gains import best, gains
+from boxvet.analysis.verdict import LEVEL
 from boxvet.boxes import Boxes
 from boxvet.metrics.catalogue import BOX_METRICS, EMBEDDING_METRICS, ENCODERS
 from boxvet.metrics.detection import resampled_map
@@ -54,17 +57,17 @@ def claims_of_help(random, studies, gain, generators, ratios, seeds):
     for _ in range(studies):
         runs = grid(random, effects, seeds=seeds, noise=RUN_NOISE, slope=0.1, ratios=ratios)
         runs = with_control(random, runs.drop(columns=list(METRICS)), slope=0.1, noise=RUN_NOISE)
-        found = analyse(runs)
-        winner = found.tables["best"].query("judged").iloc[0]
-        outcomes.append([found.verdicts[0].gain == "gain", winner["sure_low"] > 0])
+        # The steps of `analyse` that decide on the gain, at its level for one dataset and initialisation.
+        winner = best(runs, gains(runs, {}), LEVEL / 2).query("judged").iloc[0]
+        outcomes.append([gain_claim(winner, runs)[0] == GAIN, winner["sure_low"] > 0])
     return np.mean(outcomes, axis=0)
 
 
-def against_the_control(studies, shapes):
+def against_the_control(studies, shapes, true_gains):
     for shape in shapes:
         generators, ratios, seeds = STUDY_SHAPES[shape]
         print(f"{generators} generators x {len(ratios)} ratios x {seeds} seeds, {studies} studies for each line:")
-        for gain in (0, 0.02, 0.04):
+        for gain in true_gains:
             random = np.random.default_rng([generators, seeds, round(100 * gain)])
             claimed, over_baseline = claims_of_help(random, studies, gain, generators, ratios, seeds)
             print(
@@ -91,10 +94,10 @@ def claims_in_noise(random, studies):
         stars = found.tables["correlations"].query("view == 'residual' and method == 'spearman'")["star"]
         detectable = found.tables["permutations"]["r_detectable"].fillna(1).iloc[0]
         claims.append([verdict.gain == "gain", bool(verdict.metrics), stars.any(), detectable])
-    gains, metrics, starred, detectable = np.transpose(claims)
-    either = np.logical_or(gains, metrics).mean()
+    helped, metrics, starred, detectable = np.transpose(claims)
+    either = np.logical_or(helped, metrics).mean()
     print(
-        f"Of {studies} tables of noise: a gain {gains.mean():.1%}, a metric {metrics.mean():.1%}, either {either:.1%}"
+        f"Of {studies} tables of noise: a gain {helped.mean():.1%}, a metric {metrics.mean():.1%}, either {either:.1%}"
     )
     print(f"The paper's stars appear in {starred.mean():.1%}")
     print(f"The correlation that the test would find is {np.median(detectable):g} in the median")
@@ -105,13 +108,16 @@ def main():
     options.add_argument("--tables", type=int, default=500)
     parts = ["speed", "noise", *STUDY_SHAPES]
     options.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options.add_argument("--gains", nargs="+", type=float, default=[0, 0.02, 0.04], help="true gains over the control")
     arguments = options.parse_args()
     if "speed" in arguments.only:
         speed(np.random.default_rng(0), arguments.work / "report")
     if arguments.tables and "noise" in arguments.only:
         claims_in_noise(np.random.default_rng(0), arguments.tables)
     if arguments.tables:
-        against_the_control(arguments.tables, [shape for shape in STUDY_SHAPES if shape in arguments.only])
+        against_the_control(
+            arguments.tables, [shape for shape in STUDY_SHAPES if shape in arguments.only], arguments.gains
+        )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ import io
 import math
 import os
 import secrets
-import shutil
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -79,21 +78,6 @@ def _inert(cell: object) -> object:
     if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
         return f"'{cell}"
     return cell
-
-
-def link_or_copy(source: Path | str, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        with replacing(target) as temporary:
-            shutil.copy(source, temporary)
-
-
-def mirror(folder: Path, sources: Mapping[str, Path | str]) -> None:
-    """Make `folder` hold exactly these names. A name stands for its content, so none is rewritten."""
-    present = prune(folder, sources)
-    for name in sources.keys() - present:
-        link_or_copy(sources[name], folder / name)
 
 
 def prune(folder: Path, wanted: Collection[str]) -> set[str]:

@@ -40,9 +40,7 @@ def repair(sources: tuple[Path, ...], accept_changed: bool) -> None:
 
     Example: boxvet repair /mnt/backups/study
     """
-    from boxvet.pipeline import repair as repairing
-
-    repaired = repairing.repair(open_workspace(), sources, accept_changed=accept_changed)
+    repaired = boxvet.repair(open_workspace(), sources, accept_changed=accept_changed)
     click.echo(
         f"Repaired {repaired.pictures} pictures, {repaired.copies} copies of pictures "
         f"and {repaired.weights} files of weights."

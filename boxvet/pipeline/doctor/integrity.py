@@ -1,5 +1,6 @@
 """Checks of a workspace's files: the ledger, the pictures and their copies, the trained weights and the caches."""
 
+import sqlite3
 from collections.abc import Iterator
 
 from boxvet.files import is_damaged_database, some_of
@@ -38,10 +39,17 @@ def check_ledger(workspace: Workspace) -> Iterator[Check]:
 def check_files(workspace: Workspace) -> Iterator[Check]:
     yield from _check_pictures(workspace)
     yield from _check_kept_weights(workspace)
-    caches = (workspace.root / "embeddings").glob("*.sqlite")
-    if damaged := [str(file) for file in caches if is_damaged_database(file)]:
-        finding = f"{len(damaged)} caches of embeddings are damaged: {some_of(damaged)}."
-        yield Check("files", "note", finding, "Nothing is lost: `boxvet score` makes them again when it needs them.")
+    yield from _check_caches(workspace)
+
+
+def _check_caches(workspace: Workspace) -> Iterator[Check]:
+    for file in sorted((workspace.root / "embeddings").glob("*.sqlite")):
+        try:
+            if is_damaged_database(file):
+                remedy = "Nothing is lost: `boxvet score` makes it again when it needs it."
+                yield Check("files", "note", f"The cache {file} is damaged.", remedy)
+        except sqlite3.Error as error:
+            yield Check("files", "problem", f"The cache {file} cannot be read: {error}.", "Delete it; nothing is lost.")
 
 
 def _check_pictures(workspace: Workspace) -> Iterator[Check]:

@@ -76,6 +76,8 @@ def demo(
     if epochs is not None:
         size = replace(size, teacher_epochs=epochs, student_epochs=epochs)
     workspace = _open_or_create(folder, Path(data).expanduser() if data else None, size)
+    # From its settings, so that a demo which goes on keeps the ratio that it began with.
+    wanted_ratio = max(workspace.config.mix.ratios)
     pool = "cut-and-paste" if data else "toy-generator"
     with _embedded_server_only(workspace):
         note("1/4 Training a teacher from scratch on the real training images.")
@@ -85,7 +87,7 @@ def demo(
         note(f"2/4 Generating images ({pool}) and pre-labelling them.")
         real_count = len(workspace.real_images("train"))
         with tempfile.TemporaryDirectory() as generated:
-            count = round(_SPARE_IMAGES * _RATIO * real_count) + _LEFT_FOR_A_PERSON
+            count = round(_SPARE_IMAGES * wanted_ratio * real_count) + _LEFT_FOR_A_PERSON
             truth = _generate(workspace, Path(generated), count, paste=bool(data))
             prelabel(workspace, generated, pool=pool)
 
@@ -93,7 +95,7 @@ def demo(
         _audit(workspace, pool, truth, review)
 
     note("4/4 Training on the real images alone, on the mix, and on repeated real images as the control.")
-    ratio = min(_RATIO, int(100 * len(usable_images(workspace, pool)) / real_count) / 100)
+    ratio = min(wanted_ratio, int(100 * len(usable_images(workspace, pool)) / real_count) / 100)
     rows = train(workspace, pools=[pool], ratios=[ratio], epochs=epochs, control=True)
     return DemoResult(workspace, rows, report(workspace))
 

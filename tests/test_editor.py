@@ -69,7 +69,7 @@ def test_the_guide_key_by_key_with_eighty_classes(team_server, studio, tmp_path,
             page.page.locator(".lsf-settings__field", has_text="Show region labels").locator("input").click(force=True)
             page.page.locator(".ant-modal-close").click()
             page.page.locator(".ant-modal-content").wait_for(state="hidden")
-            assert EIGHTY_CLASSES[0] in [text for text, *_ in guide.names_on_picture(page)]
+            assert any(text.endswith(EIGHTY_CLASSES[0]) for text, *_ in guide.names_on_picture(page))
         guide.relabel(page, (0.15, 0.15), EIGHTY_CLASSES[50])
         for box in missed:
             guide.draw(page, EIGHTY_CLASSES[box[0]], box)

@@ -1,13 +1,13 @@
 """Starting and stopping the embedded Label Studio, and inviting people to a server."""
 
 from dataclasses import dataclass, field
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 from boxvet.labeling.pools import images_left
 from boxvet.labeling.studio.client import EMBEDDED, Studio
 from boxvet.labeling.studio.connection import connect, connect_embedded
 from boxvet.labeling.studio.pictures import serve_pool
-from boxvet.labeling.studio.projects import find_project, known_project, last_project
+from boxvet.labeling.studio.projects import Project, find_project, known_project, last_project
 from boxvet.labeling.studio.server import EmbeddedServer, Login
 from boxvet.workspace import Workspace
 
@@ -46,13 +46,13 @@ def studio_invite(workspace: Workspace, *, reset: bool = False) -> str:
         invitation = studio.call("POST", "/api/invite/reset-token") if reset else studio.call("GET", "/api/invite")
         query = {"token": invitation["token"]}
         # The embedded server finds a queue by itself, at the time of the sign-up.
-        if not studio.embedded and (link := _first_unfinished(workspace, studio)):
-            query["next"] = urlsplit(link).path
+        if not studio.embedded and (project := _first_unfinished(workspace, studio)):
+            query["next"] = project.start_page
     return f"{studio.public_url}/user/signup/?{urlencode(query)}"
 
 
-def _first_unfinished(workspace: Workspace, studio: Studio) -> str | None:
+def _first_unfinished(workspace: Workspace, studio: Studio) -> Project | None:
     for pool in workspace.pools():
         if images_left(workspace, pool) and (project := known_project(workspace, studio, pool)):
-            return project.link
+            return project
     return None

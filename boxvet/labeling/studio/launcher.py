@@ -87,6 +87,8 @@ def _mend_and_run(host: str, port: int) -> None:
     from django.core.management import call_command
 
     settings.MIDDLEWARE.append(f"{__name__}.{annotators_middleware.__name__}")
+    # As a name, since Django puts no sub-path before a path.
+    settings.LOGIN_URL = "user-login"
     _serve_one_queue()
     call_command("runserver", "--noreload", f"{host}:{port}")
 

@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote, urlsplit
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError
@@ -32,14 +33,21 @@ class Project:
     """The ledger's."""
 
     @property
-    def link(self) -> str:
-        """Where annotators start. Only the embedded server has an address that opens the queue itself.
+    def start_page(self) -> str:
+        """The path at which annotators start. Only the embedded server has an address that opens the queue itself.
 
         On a stock server, `labeling=1` opens "Label Tasks As Displayed", which ignores locks and the queue's order.
         The table of tasks has the button for the proper queue.
         """
-        table = f"{self.studio.public_url}/projects/{self.id}/data"
+        table = f"{urlsplit(self.studio.public_url).path}/projects/{self.id}/data"
         return f"{table}?labeling=1" if self.studio.embedded else table
+
+    @property
+    def link(self) -> str:
+        if urlsplit(self.studio.public_url).path:
+            # Label Studio forgets its sub-path when it sends someone to log in, so the link goes there itself.
+            return f"{self.studio.public_url}/user/login/?next={quote(self.start_page)}"
+        return f"{self.studio.public_url}{self.start_page}"
 
     def get(self, column: str) -> Any:
         return self.workspace.db.execute("SELECT * FROM projects WHERE id = ?", [self.row]).fetchone()[column]

@@ -113,7 +113,8 @@ class EmbeddedServer:
         with suppress(psutil.NoSuchProcess):
             process.terminate()
             deadline = time.monotonic() + 20
-            while self.is_running():
+            # Its port is free, for the next start and the links that people have, only once its last thread has ended.
+            while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
                 if time.monotonic() > deadline:
                     process.kill()
                 time.sleep(0.05)

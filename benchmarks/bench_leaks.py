@@ -118,15 +118,15 @@ def measure_diffusion(generated, data, work):
 def measure_time(most, generated, data, work):
     """The same few hundred pictures over and over. The check remembers nothing of a picture that it has judged."""
     with new_workspace(dataset(data, "aquarium"), work / "scale", resplit=True) as workspace:
-        # Most repainted photos must be opened, which takes far longer, so a tenth as many are timed.
-        kinds = (("wholly generated", "text_prompt*/*.jpg", most), ("repainted", "text+image/*.jpg", most // 10))
+        # Most repainted photos must be opened, which takes far longer, so fewer are timed.
+        kinds = (("wholly generated", "text_prompt*/*.jpg", most), ("repainted", "text+image/*.jpg", most // 50))
         for kind, pattern, count in kinds:
             files = sorted(generated.glob(pattern))
             few = suspects_of(workspace, files, len(files))
             suspects = [few[index % len(few)] for index in range(count)]
-            began = time.perf_counter()
+            began = time.process_time()
             HeldOut(workspace).leaks_among(suspects)
-            print(f"{count} pictures, {kind}: {time.perf_counter() - began:.1f} s", flush=True)
+            print(f"{count} pictures, {kind}: {time.process_time() - began:.1f} core-seconds", flush=True)
 
 
 def main():

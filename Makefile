@@ -5,7 +5,7 @@ STUDIO := boxvet/labeling/studio
 # Packages of the server that are published as source only. All are pure Python, so nothing is compiled.
 WITHOUT_WHEELS := attr,django-ranged-fileresponse,drf-flex-fields,drf-generators,ordered-set
 RESULTS := build/benchmarks
-BENCHMARKS := validity effort report prelabel pull reading training grid metrics embedding
+BENCHMARKS := validity effort leaks report prelabel editor pull reading copies training grid metrics embedding
 
 .PHONY: install demo test lint tools floors installs pins faults bench scale
 
@@ -66,13 +66,13 @@ faults: .venv/installed-dev
 scale: tools
 	$(BIN)/python benchmarks/bench_scale.py $(OPTIONS)
 
-.venv/installed-bench: .venv/installed
+.venv/installed-bench: .venv/installed-dev
 	$(BIN)/python -m pip install --editable '.[bench]'
 	touch $@
 
 # Figures go to the terminal and to figures.txt, progress to progress.txt.
 bench: SHELL := bash -o pipefail
-bench: .venv/installed-bench
+bench: .venv/installed-bench tools
 	@mkdir -p $(RESULTS) && rm -f $(RESULTS)/figures.txt $(RESULTS)/progress.txt
 	@for name in $(BENCHMARKS); do \
 		echo "== $$name"; \

@@ -5,6 +5,7 @@
   const CLICK_PIXELS = 3;
   const HANDLE_PIXELS = 10;
   const TAG_HEIGHT = 13;
+  const TOAST_DELAY_MS = 400;
 
   // What the button "Label All Tasks" stores. Without it, a link to the queue obeys the filters of the table of tasks.
   localStorage.setItem("dm:labelstream:mode", "all");
@@ -194,18 +195,68 @@
     }
   }
 
-  /** Between a submit and the next picture, the editor would build the old picture's whole page twice more. */
-  function skipNeedlessWork(wrapperPrototype) {
-    const { setLoading, loadUserLabels } = wrapperPrototype;
-    let pendingEnd;
-    wrapperPrototype.setLoading = function (isLoading, ...options) {
-      clearTimeout(pendingEnd);
-      if (isLoading || !this.labelStream) setLoading.call(this, isLoading, ...options);
-      else pendingEnd = setTimeout(() => this.lsfInstance && setLoading.call(this, false));
+  // From a submit to the next picture, most of the editor's time goes to work that nobody sees.
+
+  function skipNeedlessPages(wrapperPrototype) {
+    const { setLoading, setLSFTask, showOperationToast, loadUserLabels } = wrapperPrototype;
+
+    // Each request ends and restarts the loading, which would build the old picture's page anew. Putting the change
+    // off for an instant spares that, and lets the answer leave before the page is taken down.
+    let pendingChange;
+    wrapperPrototype.setLoading = function (isLoading, isNewTask) {
+      clearTimeout(pendingChange);
+      const isUrgent = !this.labelStream || isNewTask !== undefined;
+      if (isUrgent) setLoading.call(this, isLoading, isNewTask);
+      else pendingChange = setTimeout(() => this.lsfInstance && setLoading.call(this, isLoading));
     };
+
+    // It waits for two frames so that its spinner shows, which in the queue has long been showing.
+    wrapperPrototype.setLSFTask = function (...options) {
+      const requestFrame = window.requestAnimationFrame;
+      if (this.lsf?.isLoading) window.requestAnimationFrame = (callback) => callback(performance.now());
+      try {
+        return setLSFTask.apply(this, options);
+      } finally {
+        window.requestAnimationFrame = requestFrame;
+      }
+    };
+
+    // The note that an answer was saved can wait for the picture. An error cannot.
+    wrapperPrototype.showOperationToast = function (status, ...options) {
+      setTimeout(() => showOperationToast.call(this, status, ...options), status < 300 ? TOAST_DELAY_MS : 0);
+    };
+
     // Only a taxonomy has labels that users add.
     wrapperPrototype.loadUserLabels = async function () {
       if (this.lsfConfig.includes("<Taxonomy")) await loadUserLabels.call(this);
+    };
+  }
+
+  function skipNeedlessPixels(Konva) {
+    // Each use of a canvas after a change of its size allocates its pixels, and a picture has a dozen canvases.
+    const canvasPrototype = Object.getPrototypeOf(Object.getPrototypeOf(new Konva.Layer().getCanvas()));
+    canvasPrototype.setSize = function (width = 0, height = 0) {
+      this.width = this._canvas.width = width * this.pixelRatio;
+      this.height = this._canvas.height = height * this.pixelRatio;
+      Object.assign(this._canvas.style, { width: `${width}px`, height: `${height}px` });
+      if (this.pixelRatio !== 1) this.getContext()._context.scale(this.pixelRatio, this.pixelRatio);
+    };
+
+    const usedLayers = new WeakSet();
+    for (const name of ["drawScene", "drawHit"]) {
+      const draw = Konva.Layer.prototype[name];
+      Konva.Layer.prototype[name] = function (...options) {
+        if (this.visible() && this.findOne("Shape")) usedLayers.add(this);
+        return usedLayers.has(this) ? draw.apply(this, options) : this;
+      };
+    }
+
+    // The picture is copied and filtered pixel by pixel, for sliders that it has only if the owner added them.
+    const cache = Konva.Image.prototype.cache;
+    Konva.Image.prototype.cache = function (...options) {
+      const picture = openPicture();
+      const isPlain = picture && !picture.brightnesscontrol && !picture.contrastcontrol;
+      return isPlain ? this : cache.apply(this, options);
     };
   }
 
@@ -214,11 +265,16 @@
     const wrapper = window.dataManager?.lsf;
     if (!wrapper || !window.Konva) return;
     clearInterval(waiting);
-    skipNeedlessWork(Object.getPrototypeOf(wrapper));
+    skipNeedlessPages(Object.getPrototypeOf(wrapper));
+    skipNeedlessPixels(window.Konva);
     followDrawing(window.Konva.Layer.prototype);
     openPicture()?.stageRef.draw();
   }, 50);
 
   const style = document.head.appendChild(document.createElement("style"));
-  style.textContent = ".boxvet-names-tip { display: none }";
+  // A spinner that shows for a quarter of a second only flickers.
+  style.textContent = `
+    .boxvet-names-tip { display: none }
+    .lsf-label-view .ant-spin { animation: 1s boxvet-unseen }
+    @keyframes boxvet-unseen { from, to { visibility: hidden } }`;
 }

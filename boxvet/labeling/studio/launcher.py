@@ -6,6 +6,7 @@ its editor that are mended here and in embedded_editor.js.
 
 import gc
 import logging
+import re
 import socketserver
 import sys
 import threading
@@ -15,6 +16,7 @@ from typing import Any
 
 _EDITOR_SCRIPT = Path(__file__).with_name("embedded_editor.js")
 _EDITOR_SCRIPT_ADDRESS = "/boxvet/editor.js"
+_SUBMIT_ADDRESS = re.compile(r"/api/tasks/\d+/annotations")
 
 
 def _refuse_outgoing(event: str, arguments: tuple[Any, ...]) -> None:
@@ -81,12 +83,37 @@ def annotators_middleware(get_response: Callable[[Any], Any]) -> Callable[[Any],
     return respond
 
 
+def shortcuts_middleware(get_response: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Speeds up the two calls for which an annotator waits between pictures."""
+    from django.db import transaction
+    from django.http import HttpResponseServerError
+
+    def respond(request: Any) -> Any:
+        is_submit = request.method == "POST" and _SUBMIT_ADDRESS.fullmatch(request.path_info)
+        if is_submit or request.path_info == "/api/dm/actions":
+            # The editor leaves this slash out. The server would render a page for "not found" before it tried again.
+            request.path_info += "/"
+        if not is_submit:
+            return get_response(request)
+        # One commit, and so one wait for the disk, in place of one for each row.
+        with transaction.atomic():
+            response = get_response(request)
+            if transaction.get_rollback():
+                # The server passes over some of its own errors, and would call an answer saved that is undone.
+                return HttpResponseServerError("The answer was not saved. Submit it again.")
+        return response
+
+    return respond
+
+
 def _mend_and_run(host: str, port: int) -> None:
     """Takes the place of the last step of the server's start, when its settings and modules are loaded."""
     from django.conf import settings
     from django.core.management import call_command
 
-    settings.MIDDLEWARE.append(f"{__name__}.{annotators_middleware.__name__}")
+    settings.MIDDLEWARE += [f"{__name__}.annotators_middleware", f"{__name__}.shortcuts_middleware"]
+    # Otherwise each request opens the database anew, and reads its schema.
+    settings.DATABASES["default"]["CONN_MAX_AGE"] = None
     # As a name, since Django puts no sub-path before a path.
     settings.LOGIN_URL = "user-login"
     _serve_one_queue()

@@ -1,7 +1,7 @@
 PYTHON ?= $(or $(shell scripts/find-python.sh),$(error No usable Python))
 BIN := .venv/bin
 SIDE_BY_SIDE := --numprocesses 2 --dist loadfile
-STUDIO := boxvet/labeling/studio
+STUDIO := boxvet/labeling/studio/embedded
 # Packages of the server that are published as source only. All are pure Python, so nothing is compiled.
 WITHOUT_WHEELS := attr,django-ranged-fileresponse,drf-flex-fields,drf-generators,ordered-set
 RESULTS := build/benchmarks
@@ -55,7 +55,7 @@ pins: install
 	$(BIN)/python -m pip freeze | grep -E '^torch(vision)?==' | $(BIN)/uv pip compile pyproject.toml --constraints - \
 		--extra diffusion --extra ray --python-version $$(cat .python-version) --python-platform linux \
 		--quiet --no-header --no-annotate --upgrade --output-file docker/constraints.txt
-	echo label-studio==$$($(BIN)/python -c 'from boxvet.labeling.studio.install import VERSION; print(VERSION)') | \
+	echo label-studio==$$($(BIN)/python -c 'from boxvet.labeling.studio.embedded.install import VERSION; print(VERSION)') | \
 		$(BIN)/uv pip compile - --overrides $(STUDIO)/overrides.txt --universal --python-version $$(cat .python-version) \
 		--only-binary :all: --no-binary $(WITHOUT_WHEELS) --emit-build-options \
 		--quiet --no-header --no-annotate --upgrade --output-file $(STUDIO)/requirements.txt

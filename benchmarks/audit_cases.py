@@ -12,7 +12,7 @@ import boxvet
 from boxvet.boxes import Boxes
 from boxvet.files import file_digest
 from boxvet.formats.yolo_labels import boxes_of, format_labels
-from boxvet.labeling.teacher import current_teacher
+from boxvet.labeling.proposals.teacher import current_teacher
 from boxvet.shuffle import shuffle_key
 
 

@@ -15,12 +15,12 @@ from audit_cases import prepare
 from common import parser
 
 import boxvet
-from boxvet.labeling import simulated
-from boxvet.labeling.policy.edits import is_wrong, work
-from boxvet.labeling.policy.right_box import Tolerance
-from boxvet.labeling.policy.thresholds import Cut
-from boxvet.labeling.proposals import PROPOSED, WITH_SIZE, stored_boxes
-from boxvet.labeling.steering import set_policy, steer
+from boxvet.labeling.maths.edits import is_wrong, work
+from boxvet.labeling.maths.right_box import Tolerance
+from boxvet.labeling.maths.thresholds import Cut
+from boxvet.labeling.policy.apply import set_policy, steer
+from boxvet.labeling.proposals.proposals import PROPOSED, WITH_SIZE, stored_boxes
+from boxvet.pipeline.demo import simulated
 
 ANSWERS_PER_PULL = 10
 

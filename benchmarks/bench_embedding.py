@@ -9,9 +9,9 @@ import numpy as np
 from common import dataset, parser, timed
 from PIL import Image, ImageFilter
 
-from boxvet.detector import Compute
-from boxvet.encoders import View, embed, find_encoder
 from boxvet.metrics import METRICS, compare
+from boxvet.models.encoders import View, embed, find_encoder
+from boxvet.models.runtime.devices import Compute
 
 
 def plain_loop(model, listing, out):

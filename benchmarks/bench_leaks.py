@@ -18,7 +18,7 @@ from common import dataset, parser
 from altered_photos import camera_frame, encoded_again, mirrored, repainted, texture, write_dataset
 
 import boxvet
-from boxvet.labeling.leaks import HeldOut, Suspect
+from boxvet.labeling.pool.leaks import HeldOut, Suspect
 from boxvet.shuffle import is_among
 from boxvet.workspace.store import Incoming
 

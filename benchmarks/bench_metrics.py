@@ -116,9 +116,9 @@ def race(work, title, count, dimensions, contender, only, argument=None):
 def grid(work):
     """The whole command, on a workspace whose cache is filled beforehand."""
     import boxvet
-    from boxvet.encoders import find_encoder
-    from boxvet.encoders.cache import open_cache
-    from boxvet.encoders.embeddings import cache_file
+    from boxvet.models.encoders import find_encoder
+    from boxvet.models.encoders.cache import open_cache
+    from boxvet.models.encoders.embeddings import cache_file
     from boxvet.pipeline.scoring.pools import members_as_pictures
 
     shutil.rmtree(work / "grid", ignore_errors=True)

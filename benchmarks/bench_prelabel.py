@@ -7,9 +7,9 @@ import numpy as np
 from common import HERE, dataset, parser, timed
 
 import boxvet
+from boxvet.labeling.proposals.teacher import current_teacher, validate
 from boxvet.labeling.studio.label_config import label_config
-from boxvet.labeling.teacher import current_teacher, validate
-from boxvet.pipeline.generators.paste import CutAndPaste
+from boxvet.pipeline.datasets.generators.paste import CutAndPaste
 
 
 def main():

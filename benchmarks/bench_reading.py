@@ -63,8 +63,8 @@ def prepare(signs, work, count):
     from PIL import Image
 
     from boxvet.boxes import Boxes
-    from boxvet.formats.exported import Exported
-    from boxvet.pipeline.export import WRITERS
+    from boxvet.formats.writers.exported import Exported
+    from boxvet.pipeline.datasets.export import WRITERS
 
     shutil.rmtree(work, ignore_errors=True)
     (work / "pictures").mkdir(parents=True)

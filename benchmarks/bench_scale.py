@@ -15,9 +15,9 @@ from team import running_team
 
 import boxvet
 from boxvet.errors import StudioUnavailable
-from boxvet.labeling.simulated import sign_up
 from boxvet.labeling.studio.connection import connect
 from boxvet.labeling.studio.projects import last_project
+from boxvet.pipeline.demo.simulated import sign_up
 
 PARTS = ("intake", "audit", "reorder", "study", "refit")
 SETTINGS = f"""

@@ -16,10 +16,10 @@ import numpy as np
 from common import parser
 
 from boxvet.boxes import Boxes
-from boxvet.labeling.policy.bound import Sample, allowed_wrong, level, settled_length, worth_certifying
-from boxvet.labeling.policy.edits import is_wrong
-from boxvet.labeling.policy.order import forecast, interleave
-from boxvet.labeling.policy.right_box import Tolerance
+from boxvet.labeling.maths.bound import Sample, allowed_wrong, level, settled_length, worth_certifying
+from boxvet.labeling.maths.edits import is_wrong
+from boxvet.labeling.maths.order import forecast, interleave
+from boxvet.labeling.maths.right_box import Tolerance
 from boxvet.workspace.config import PolicySettings
 
 MAX_ERROR, CONFIDENCE = 0.05, 0.95

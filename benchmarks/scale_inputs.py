@@ -14,13 +14,13 @@ from bench_metrics import DIMENSIONS
 from team import postgres_folder
 
 import boxvet
-from boxvet import encoders
-from boxvet.encoders.cache import open_cache
-from boxvet.encoders.embeddings import cache_file
 from boxvet.formats.yolo_labels import format_labels
-from boxvet.labeling.teacher import current_teacher
+from boxvet.labeling.proposals.teacher import current_teacher
 from boxvet.metrics.arrays import blocks
-from boxvet.pipeline.generators import scenes
+from boxvet.models import encoders
+from boxvet.models.encoders.cache import open_cache
+from boxvet.models.encoders.embeddings import cache_file
+from boxvet.pipeline.demo import scenes
 
 SIDE = 64
 _SCENES_PER_TASK = 300

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 from boxvet import BoxvetError
-from boxvet.labeling.simulated import sign_up
 from boxvet.labeling.studio.client import NotFound
 from boxvet.labeling.studio.editor import editor_regions
+from boxvet.pipeline.demo.simulated import sign_up
 
 _SKIPS, _DISSENTS, _EDITS = 0.03, 0.05, 0.05
 

@@ -26,8 +26,8 @@ from relay import BackgroundImports, Refusal, relay_to
 
 import boxvet
 from boxvet.labeling.studio.connection import connect_embedded
+from boxvet.labeling.studio.embedded.server import EmbeddedServer
 from boxvet.labeling.studio.projects import last_project
-from boxvet.labeling.studio.server import EmbeddedServer
 from boxvet.workspace.config import StudioSettings
 
 PATIENCE = 5

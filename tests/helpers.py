@@ -13,11 +13,11 @@ from PIL import Image
 from boxvet.boxes import Boxes
 from boxvet.cli import main
 from boxvet.formats.yolo_labels import format_labels
-from boxvet.labeling.intake import take_in
-from boxvet.labeling.regions import as_regions
-from boxvet.labeling.settling import add_request
+from boxvet.labeling.pool.intake import take_in
+from boxvet.labeling.review.edits import as_regions
+from boxvet.labeling.review.rounds import add_request
 from boxvet.labeling.studio.projects import last_project
-from boxvet.pipeline.generators import scenes
+from boxvet.pipeline.demo import scenes
 
 BOXVET = [sys.executable, "-m", "boxvet"]
 PROPOSAL = Boxes.from_rows([[0, 0.125, 0.125, 0.375, 0.25, 0.91], [1, 0.5, 0.5, 0.75, 0.875, 0.42]])

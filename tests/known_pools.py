@@ -4,11 +4,11 @@ import numpy as np
 from helpers import noise
 
 from boxvet.boxes import Boxes
-from boxvet.labeling import simulated
-from boxvet.labeling.intake import take_in
-from boxvet.labeling.proposals import set_proposal, store_candidates
-from boxvet.labeling.steering import set_policy, steer_pools
-from boxvet.labeling.tuning import pool_cut
+from boxvet.labeling.policy.apply import set_policy, steer_pools
+from boxvet.labeling.pool.intake import take_in
+from boxvet.labeling.proposals.proposals import set_proposal, store_candidates
+from boxvet.labeling.proposals.thresholds import pool_cut
+from boxvet.pipeline.demo import simulated
 
 OBJECT, ELSEWHERE = [0, 0.1, 0.1, 0.4, 0.4], [1, 0.6, 0.6, 0.9, 0.9]
 

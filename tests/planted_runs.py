@@ -3,8 +3,8 @@
 import numpy as np
 
 from boxvet.boxes import Boxes
-from boxvet.detector import Trained
 from boxvet.formats.yolo_labels import boxes_of
+from boxvet.models.yolo.jobs import Trained
 from boxvet.pipeline.studies.study import Study
 
 _CONDITIONS = {"device": "cpu", "precision": "fp32", "versions": {}}

@@ -15,8 +15,8 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from boxvet.labeling.studio import launcher
-from boxvet.labeling.studio.install import server_python
+from boxvet.labeling.studio.embedded import launcher
+from boxvet.labeling.studio.embedded.install import server_python
 
 DOCKER = Path(__file__).parents[1] / "docker"
 # `make tools` puts the programs that the system lacks there.

@@ -10,9 +10,9 @@ from helpers import cli
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.detector import starting_point
-from boxvet.detector.architectures import head_of, weights_name
-from boxvet.detector.decoding import Letterbox, decode, most_boxes_for
+from boxvet.models.yolo.architectures import head_of, weights_name
+from boxvet.models.yolo.child.decoding import Letterbox, decode, most_boxes_for
+from boxvet.models.yolo.weights import starting_point
 
 # One conversion of an untrained model, against torch on two canvases.
 CONVERTED_AGAINST_TORCH = """
@@ -21,7 +21,7 @@ from pathlib import Path
 sys.modules["openvino_telemetry"] = None
 import numpy as np, torch
 from ultralytics.nn.tasks import DetectionModel
-from boxvet.detector.engines import OpenVinoEngine, TorchEngine
+from boxvet.models.yolo.child.engines import OpenVinoEngine, TorchEngine
 errors = {}
 for name in sys.argv[1:]:
     model = DetectionModel(f"{name}.yaml", nc=3, verbose=False)

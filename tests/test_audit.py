@@ -24,8 +24,8 @@ from helpers import (
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.labeling.simulated import sign_up
 from boxvet.labeling.studio.projects import last_project
+from boxvet.pipeline.demo.simulated import sign_up
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from known_pools import known_pool, review
 import boxvet
 from boxvet import BoxvetError
 from boxvet.labeling.studio.connection import connect
-from boxvet.pipeline import backup as backing_up
-from boxvet.pipeline.doctor.integrity import check_files, check_ledger
+from boxvet.pipeline.maintenance import backup as backing_up
+from boxvet.pipeline.maintenance.doctor.integrity import check_files, check_ledger
 
 
 def test_the_audit_goes_on_from_a_backup_when_all_else_is_lost(taught, embed, tmp_path):

@@ -9,12 +9,12 @@ from helpers import cli, pool_labels, states
 from known_pools import ELSEWHERE, OBJECT, known_pool, review
 
 import boxvet
-from boxvet.labeling import simulated
-from boxvet.labeling.certificate import current_bound
-from boxvet.labeling.policy.bound import Sample
-from boxvet.labeling.policy.classes import ImageClasses, held_back_classes, overlooked_classes
-from boxvet.labeling.policy.right_box import Tolerance
-from boxvet.labeling.pools import state_counts
+from boxvet.labeling.maths.bound import Sample
+from boxvet.labeling.maths.classes import ImageClasses, held_back_classes, overlooked_classes
+from boxvet.labeling.maths.right_box import Tolerance
+from boxvet.labeling.policy.certificate import current_bound
+from boxvet.labeling.pool.contents import state_counts
+from boxvet.pipeline.demo import simulated
 from boxvet.workspace.config import Config, render_config
 
 TIGHTENED = [0, 0.1, 0.1, 0.4, 0.28]

@@ -13,7 +13,7 @@ from helpers import BOXVET, cli, noise_folder, propose, small_dataset
 import boxvet
 from boxvet.boxes import Boxes, intersection_areas
 from boxvet.cli import main
-from boxvet.pipeline.generators.paste import CutAndPaste
+from boxvet.pipeline.datasets.generators.paste import CutAndPaste
 from boxvet.workspace.config import Config
 
 

@@ -95,6 +95,6 @@ def test_a_cluster_that_loses_a_node_gives_the_table_of_a_local_study(small, clu
 
 
 def test_nodes_with_another_version_are_left_out(small, cluster, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("boxvet.pipeline.studies.cluster.version", lambda _: "0.0")
+    monkeypatch.setattr("boxvet.pipeline.studies.executors.cluster.version", lambda _: "0.0")
     with pytest.raises(boxvet.BoxvetError, match=r"No node of the cluster can train.*this machine boxvet 0\.0"):
         boxvet.train(small, ratios=[1], ray=cluster[0])

@@ -13,11 +13,11 @@ import boxvet
 from boxvet.boxes import Boxes, areas, intersection_areas
 from boxvet.formats.dataset import Sample
 from boxvet.formats.yolo_labels import boxes_of
-from boxvet.labeling.training import score_predictions
 from boxvet.metrics.regime import regime
 from boxvet.metrics.similarity import ThumbnailIndex, distances
-from boxvet.pipeline.curation import Curation, curate, densest_window
-from boxvet.pipeline.splitting import draw_missing_splits
+from boxvet.models.yolo.training import score_predictions
+from boxvet.pipeline.datasets.curation import Curation, curate, densest_window
+from boxvet.pipeline.datasets.splitting import draw_missing_splits
 
 
 def curated(rows, size=(400, 200), vehicles_of=None, **options):

@@ -11,11 +11,11 @@ from PIL import Image
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.encoders.cache import open_cache
 from boxvet.labeling.studio.connection import connect
-from boxvet.labeling.training import write_dataset
-from boxvet.pipeline.doctor.integrity import check_files
-from boxvet.workspace.ledger import transaction
+from boxvet.models.encoders.cache import open_cache
+from boxvet.models.yolo.training import write_dataset
+from boxvet.pipeline.maintenance.doctor.integrity import check_files
+from boxvet.workspace.ledger.connection import transaction
 
 
 @pytest.fixture

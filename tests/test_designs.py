@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boxvet.pipeline.studies.designs import Design
-from boxvet.pipeline.studies.local import runs_that_fit_gpu
+from boxvet.pipeline.studies.executors.local import runs_that_fit_gpu
 from boxvet.workspace.config import Config, DesignSettings
 
 RATIOS = Config().mix.ratios

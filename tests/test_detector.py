@@ -20,14 +20,14 @@ from PIL import Image
 import boxvet
 from boxvet import BoxvetError
 from boxvet.boxes import Boxes, iou
-from boxvet.detector import starting_point
-from boxvet.labeling.teacher import current_teacher, validate
+from boxvet.labeling.proposals.teacher import current_teacher, validate
+from boxvet.models.yolo.weights import starting_point
 
 STOCK_AND_TORCH_ENGINE = """
 import json, sys
 from ultralytics import YOLO
-from boxvet.detector.engines import TorchEngine
-from boxvet.detector.prediction import predict_with
+from boxvet.models.yolo.child.engines import TorchEngine
+from boxvet.models.yolo.child.predict import predict_with
 images = json.loads(sys.argv[1])
 model = YOLO("teacher.pt")
 found = [model.predict(path, imgsz=128, verbose=False)[0].boxes for path, _, _ in images]

@@ -9,12 +9,12 @@ from PIL import Image
 from relay import Refusal, relay_to
 
 import boxvet
-from boxvet.labeling.intake import take_in
+from boxvet.labeling.pool.intake import take_in
+from boxvet.labeling.proposals.teacher import current_teacher
 from boxvet.labeling.studio.projects import last_project
-from boxvet.labeling.teacher import current_teacher
-from boxvet.pipeline.doctor.integrity import check_files, check_ledger
-from boxvet.pipeline.doctor.machine import check_disk, check_weights
-from boxvet.pipeline.doctor.server import check_server
+from boxvet.pipeline.maintenance.doctor.integrity import check_files, check_ledger
+from boxvet.pipeline.maintenance.doctor.machine import check_disk, check_weights
+from boxvet.pipeline.maintenance.doctor.server import check_server
 
 
 def problems(checks):

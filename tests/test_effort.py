@@ -11,10 +11,10 @@ from known_pools import ELSEWHERE, OBJECT, always_wrong, false_alarms, known_poo
 
 import boxvet
 from boxvet.boxes import Boxes
-from boxvet.labeling import simulated
-from boxvet.labeling.certificate import current_bound
-from boxvet.labeling.pools import state_counts
-from boxvet.pipeline.mixes import Mixer
+from boxvet.labeling.policy.certificate import current_bound
+from boxvet.labeling.pool.contents import state_counts
+from boxvet.pipeline.demo import simulated
+from boxvet.pipeline.studies.mixes import Mixer
 
 
 def pool(workspace):

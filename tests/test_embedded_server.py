@@ -15,11 +15,11 @@ from helpers import BOXVET, PROPOSED_ROWS, answer, cli, noise_folder, pool_label
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.labeling.simulated import sign_up
 from boxvet.labeling.studio.client import Studio
 from boxvet.labeling.studio.connection import connect
-from boxvet.labeling.studio.launcher import _refuse_outgoing
-from boxvet.labeling.studio.server import EmbeddedServer
+from boxvet.labeling.studio.embedded.launcher import _refuse_outgoing
+from boxvet.labeling.studio.embedded.server import EmbeddedServer
+from boxvet.pipeline.demo.simulated import sign_up
 
 
 def test_it_outlives_the_command_and_is_closed_to_strangers(workspace, embed, tmp_path, monkeypatch):

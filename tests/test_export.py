@@ -14,8 +14,8 @@ from test_geometry import boxes
 import boxvet
 from boxvet import BoxvetError
 from boxvet.boxes import Boxes
-from boxvet.formats.exported import Exported
-from boxvet.pipeline.export import WRITERS
+from boxvet.formats.writers.exported import Exported
+from boxvet.pipeline.datasets.export import WRITERS
 
 CLASSES = ["a<b&c: d", "no", "Straße"]
 

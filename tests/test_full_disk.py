@@ -12,7 +12,7 @@ from known_pools import known_pool, review
 from test_upgrade import old_folder  # noqa: F401
 
 import boxvet
-from boxvet.workspace import ledger
+from boxvet.workspace.ledger import connection as ledger
 
 
 class Disk:

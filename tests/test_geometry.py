@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boxvet.boxes import Boxes, iou
-from boxvet.detector.decoding import Letterbox, decode
 from boxvet.formats.yolo_labels import boxes_of, format_labels, parse_labels
-from boxvet.labeling.regions import as_boxes, as_regions
+from boxvet.labeling.review.edits import as_boxes, as_regions
+from boxvet.labeling.review.judging import Question, judge
 from boxvet.labeling.studio.editor import editor_regions
-from boxvet.labeling.verdicts import Question, judge
+from boxvet.models.yolo.child.decoding import Letterbox, decode
 
 CLASSES = ["a", "b", "c"]
 corner = st.floats(-0.2, 1.2)

@@ -8,7 +8,8 @@ from helpers import PROPOSAL, PROPOSED_ROWS, cli, manifest, noise_folder, pool_l
 from known_pools import known_pool, mostly_right, review
 
 import boxvet
-from boxvet.labeling import simulated, split_folder
+from boxvet.pipeline.demo import simulated
+from boxvet.workspace import dataset_folder as split_folder
 
 CORRECTION = "0 0.25 0.1875 0.25 0.125\n2 0.5 0.5 0.1 0.2\n"
 CORRECTED_ROWS = [PROPOSED_ROWS[0], [2, 0.5, 0.5, 0.1, 0.2]]

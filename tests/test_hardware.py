@@ -14,11 +14,11 @@ from test_pools import stored, tiny_pipeline
 
 import boxvet
 from boxvet import BoxvetError, cores
-from boxvet.detector import hardware
-from boxvet.encoders import embedding
-from boxvet.encoders.embeddings import View
-from boxvet.pipeline.generators import diffusion
-from boxvet.pipeline.studies.local import LocalExecutor
+from boxvet.models.encoders import embedding
+from boxvet.models.encoders.embeddings import View
+from boxvet.models.runtime import devices as hardware
+from boxvet.pipeline.datasets.generators import diffusion
+from boxvet.pipeline.studies.executors.local import LocalExecutor
 from boxvet.workspace.config import Recipe
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
@@ -28,7 +28,7 @@ TORCH_BUILDS = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 # Trains for an epoch as a job does, with bf16 whatever the hardware, and notes the types that each part worked in.
 TYPES_IN_TRAINING = """
 import json, sys, torch
-from boxvet.detector import training
+from boxvet.models.yolo.child import fit as training
 from ultralytics.utils import loss
 seen = set()
 def make_anchors(feats, *arguments, stock=loss.make_anchors):

@@ -5,8 +5,9 @@ from helpers import answer, cli, noise_folder, open_next, propose, server_tasks,
 from known_pools import known_pool, mostly_right
 
 import boxvet
-from boxvet.labeling import pull, simulated
+from boxvet.labeling import pull
 from boxvet.labeling.studio.client import NotFound
+from boxvet.pipeline.demo import simulated
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from test_formats import read
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.formats.yolo import write_description
+from boxvet.formats.writers.yolo import write_description
 
 NAMES = "names: [vehicle, building, aircraft]\n"
 CLEAN = "0 0.5 0.5 0.2 0.4\n1 0.25 0.25 0.001 0.1\n"

@@ -13,9 +13,9 @@ from PIL import Image
 import boxvet
 from boxvet import BoxvetError
 from boxvet.files import file_digest
-from boxvet.labeling.intake import check_pool_name, take_in
-from boxvet.labeling.pools import write_pools
-from boxvet.labeling.sources import RENAMED
+from boxvet.labeling.pool.contents import write_pools
+from boxvet.labeling.pool.intake import check_pool_name, take_in
+from boxvet.labeling.pool.sources import RENAMED
 from boxvet.workspace.pictures import UnreadablePicture, upright_rgb
 
 MISTYPED_EXIF = b"Exif\0\0II*\0" + struct.pack("<IH" + "HHI4s" * 2 + "I", 8, 2, 274, 3, 1, b"\6", 296, 2, 2, b"2", 0)

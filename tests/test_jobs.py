@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from boxvet import BoxvetError
-from boxvet.detector.memory import ran_out_of_memory
-from boxvet.detector.process import OutOfMemory, run_job
+from boxvet.models.runtime.memory import ran_out_of_memory
+from boxvet.models.runtime.process import OutOfMemory, run_job
 
 # A loader with workers, as a run on a GPU has.
 LOADER = """

@@ -11,7 +11,7 @@ from relay import Refusal, relay_to
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.labeling import sync
+from boxvet.labeling.sync import fetch as sync
 
 
 def kill_at(relay, arguments, matches, occurrence, delay=0.0):

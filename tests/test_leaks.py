@@ -7,10 +7,11 @@ from helpers import cli, manifest, pool_labels, propose, read_csv
 
 import boxvet
 from boxvet.boxes import Boxes
-from boxvet.labeling import intake, simulated
-from boxvet.labeling.intake import take_in
-from boxvet.labeling.leaks import HeldOut
-from boxvet.labeling.steering import steer_pools
+from boxvet.labeling.policy.apply import steer_pools
+from boxvet.labeling.pool import intake
+from boxvet.labeling.pool.intake import take_in
+from boxvet.labeling.pool.leaks import HeldOut
+from boxvet.pipeline.demo import simulated
 
 ROW = "0 0.5 0.5 0.2 0.4\n"
 SIZES = {"train": 8, "valid": 4, "test": 4}

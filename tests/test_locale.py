@@ -9,7 +9,7 @@ from helpers import BOXVET, cli, noise, noise_folder, propose, small_dataset
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.pipeline import status
+from boxvet.pipeline.maintenance import status
 
 LATIN_1 = os.fsdecode(b"caf\xe9")
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

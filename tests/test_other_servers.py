@@ -12,7 +12,7 @@ from boxvet.errors import StudioUnavailable
 from boxvet.labeling.studio import client
 from boxvet.labeling.studio.client import ImportFailed, Studio
 from boxvet.labeling.studio.connection import external_server
-from boxvet.pipeline.doctor.server import check_server
+from boxvet.pipeline.maintenance.doctor.server import check_server
 
 
 def test_pictures_are_uploaded_to_a_server_that_imports_in_the_background(workspace, studio, tmp_path, monkeypatch):

@@ -10,8 +10,8 @@ from manual import ROOT
 from packaging.requirements import Requirement
 
 from boxvet import BoxvetError
-from boxvet.labeling.studio.install import REQUIREMENTS, VERSION
-from boxvet.pipeline.studies import cluster
+from boxvet.labeling.studio.embedded.install import REQUIREMENTS, VERSION
+from boxvet.pipeline.studies.executors import cluster
 
 
 def test_the_wheel_built_from_the_sdist_has_every_file(tmp_path):

@@ -10,16 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boxvet.boxes import Boxes
-from boxvet.labeling.policy import risk
-from boxvet.labeling.policy.bound import Sample, level, settled_length
-from boxvet.labeling.policy.edits import Work, is_wrong, seconds_saved_by_showing, work
-from boxvet.labeling.policy.faults import Fault, plant
-from boxvet.labeling.policy.order import forecast, interleave
-from boxvet.labeling.policy.reasons import why
-from boxvet.labeling.policy.right_box import Tolerance
-from boxvet.labeling.policy.thresholds import Cut, Example, choose_cut, correction_seconds
-from boxvet.labeling.regions import as_boxes, as_regions
-from boxvet.labeling.simulated import correct
+from boxvet.labeling.maths import risk
+from boxvet.labeling.maths.bound import Sample, level, settled_length
+from boxvet.labeling.maths.edits import Work, is_wrong, seconds_saved_by_showing, work
+from boxvet.labeling.maths.faults import Fault, plant
+from boxvet.labeling.maths.order import forecast, interleave
+from boxvet.labeling.maths.reasons import why
+from boxvet.labeling.maths.right_box import Tolerance
+from boxvet.labeling.maths.thresholds import Cut, Example, choose_cut, correction_seconds
+from boxvet.labeling.review.edits import as_boxes, as_regions
+from boxvet.pipeline.demo.simulated import correct
 
 LEFT, RIGHT = [0.05, 0.05, 0.25, 0.25], [0.7, 0.7, 0.9, 0.9]
 SIZE = (1000, 500)

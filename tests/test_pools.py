@@ -24,7 +24,7 @@ from PIL import Image, ImageDraw
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.labeling.intake import take_in
+from boxvet.labeling.pool.intake import take_in
 
 
 def sources(workspace):

@@ -10,7 +10,7 @@ import pytest
 from helpers import BOXVET, read_csv
 
 import boxvet
-from boxvet.labeling.studio.server import EmbeddedServer
+from boxvet.labeling.studio.embedded.server import EmbeddedServer
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_the_demo_ends_by_itself(demo):
 def test_no_process_tries_to_reach_beyond_loopback(demo, team_server):
     if not (trace := demo[2]):
         pytest.skip("strace is missing or may not trace; `make tools` installs it")
-    assert all(program in trace for program in ("launcher.py", "detector.training", "detector.prediction"))
+    assert all(program in trace for program in ("launcher.py", "yolo.child.fit", "yolo.child.predict"))
     addresses = set(re.findall(r'sin6?_port=htons\((\d+)\),.*?(?:inet_addr\(|AF_INET6, )"([^"]+)"', trace))
     assert addresses and all(ipaddress.ip_address(host).is_loopback for _, host in addresses), addresses
     # A name server on loopback would pass a question on.

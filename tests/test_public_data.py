@@ -10,7 +10,7 @@ from PIL import Image
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.labeling.intake import take_in
+from boxvet.labeling.pool.intake import take_in
 
 
 def summary(workspace):

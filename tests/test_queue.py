@@ -11,9 +11,9 @@ from helpers import BOXVET, cli, server_tasks, states
 from known_pools import OBJECT, known_pool
 
 import boxvet
-from boxvet.labeling import simulated
 from boxvet.labeling.studio.connection import connect
 from boxvet.labeling.studio.projects import last_project
+from boxvet.pipeline.demo import simulated
 
 DONE = "All tasks in the queue have been completed"
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import cli, noise_folder, small_dataset
 
 import boxvet
-from boxvet.labeling.intake import take_in
+from boxvet.labeling.pool.intake import take_in
 from boxvet.pipeline.scoring.saved import read_scored
 
 TABLES = ("scores.csv", "nearest.csv")

@@ -14,11 +14,11 @@ from PIL import Image, ImageFilter
 
 import boxvet
 from boxvet.boxes import Boxes
-from boxvet.detector import Compute
-from boxvet.encoders import View, embed, find_encoder
-from boxvet.labeling import simulated
-from boxvet.labeling.intake import take_in
+from boxvet.labeling.pool.intake import take_in
 from boxvet.metrics.catalogue import BOX_METRICS, COLUMNS
+from boxvet.models.encoders import View, embed, find_encoder
+from boxvet.models.runtime.devices import Compute
+from boxvet.pipeline.demo import simulated
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boxvet.labeling.states import DECIDED, OPEN, SECOND_REVIEW, Answer, Request, agree, resolve
+from boxvet.labeling.review.states import DECIDED, OPEN, SECOND_REVIEW, Answer, Request, agree, resolve
 
 BOX = [0, 0.1, 0.1, 0.5, 0.5, 1]
 ANSWERS = {

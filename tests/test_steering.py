@@ -7,8 +7,9 @@ from helpers import answer, cli, manifest, open_next, pool_labels, scene_folder,
 from known_pools import false_alarms, known_pool, mostly_right
 
 import boxvet
-from boxvet.labeling import simulated, upkeep
 from boxvet.labeling.studio.projects import last_project
+from boxvet.labeling.sync import revise as upkeep
+from boxvet.pipeline.demo import simulated
 
 
 @pytest.fixture

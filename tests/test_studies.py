@@ -18,9 +18,9 @@ from pycocotools.cocoeval import COCOeval
 
 import boxvet
 from boxvet.boxes import Boxes
-from boxvet.detector import Trained
 from boxvet.formats.yolo_labels import boxes_of
-from boxvet.pipeline.mixes import Blend, Mixer
+from boxvet.models.yolo.jobs import Trained
+from boxvet.pipeline.studies.mixes import Blend, Mixer
 from boxvet.pipeline.studies.study import Study
 
 RECIPE = '[train]\ninits = ["scratch"]\nepochs = 1\nimgsz = 64\nbatch = 8\nnbs = 8\nlr0 = 0.002\ncontrol = false\n'

@@ -16,7 +16,7 @@ from planted_runs import PlantedRuns, distinct_images
 
 import boxvet
 from boxvet.cli import main
-from boxvet.pipeline.mixes import Mixer
+from boxvet.pipeline.studies.mixes import Mixer
 
 REAL_IMAGES = 20
 QUICK = ["--init", "scratch", "--epochs", 1, "--imgsz", 64]

@@ -9,12 +9,12 @@ from known_pools import ELSEWHERE, OBJECT, known_pool, review
 
 import boxvet
 from boxvet.boxes import Boxes
-from boxvet.labeling.policy.order import interleave
-from boxvet.labeling.pools import state_counts
-from boxvet.labeling.proposals import stored_boxes
+from boxvet.labeling.maths.order import interleave
+from boxvet.labeling.pool.contents import state_counts
+from boxvet.labeling.proposals.proposals import stored_boxes
 from boxvet.metrics.detection import average_precision
 from boxvet.pipeline.scoring.teacher_map import draw_weights, teacher_scores
-from boxvet.pipeline.upstream import upstream_real_images
+from boxvet.pipeline.studies.upstream import upstream_real_images
 
 
 def often_wrong_when_unsure(index, random):

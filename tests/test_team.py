@@ -14,10 +14,10 @@ from team import DOCKER, compose_command, configuration, postgres_folder, runnin
 
 import boxvet
 from boxvet.cli import main
-from boxvet.labeling.simulated import sign_up
 from boxvet.labeling.studio.connection import connect
-from boxvet.labeling.studio.install import VERSION
-from boxvet.pipeline.doctor.server import check_server
+from boxvet.labeling.studio.embedded.install import VERSION
+from boxvet.pipeline.demo.simulated import sign_up
+from boxvet.pipeline.maintenance.doctor.server import check_server
 
 needs_compose = pytest.mark.skipif(not compose_command(), reason="Docker Compose is missing; see `make tools`")
 needs_postgres = pytest.mark.skipif(not postgres_folder(), reason="PostgreSQL is missing; see `make tools`")

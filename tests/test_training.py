@@ -23,13 +23,13 @@ from hypothesis import strategies as st
 
 import boxvet
 from boxvet import BoxvetError
-from boxvet.labeling import simulated
+from boxvet.labeling.proposals.teacher import current_teacher
 from boxvet.labeling.studio.connection import connect
+from boxvet.labeling.studio.embedded.server import EmbeddedServer
 from boxvet.labeling.studio.projects import last_project
-from boxvet.labeling.studio.server import EmbeddedServer
-from boxvet.labeling.teacher import current_teacher
-from boxvet.labeling.training import write_dataset
-from boxvet.pipeline.mixes import Mixer
+from boxvet.models.yolo.training import write_dataset
+from boxvet.pipeline.demo import simulated
+from boxvet.pipeline.studies.mixes import Mixer
 from boxvet.shuffle import shuffle_key
 
 QUICK = {"inits": ["scratch"], "epochs": 1, "imgsz": 64, "control": False}

@@ -12,10 +12,10 @@ from manual import PAGES, ROOT, blocks_in, commands_in
 from test_pools import tiny_pipeline
 
 import boxvet
-from boxvet.labeling.simulated import sign_up
+from boxvet.labeling.proposals.teacher import current_teacher
 from boxvet.labeling.studio.editor import editor_regions
 from boxvet.labeling.studio.projects import last_project
-from boxvet.labeling.teacher import current_teacher
+from boxvet.pipeline.demo.simulated import sign_up
 
 CLASSES = ["person", "crate", "cone"]
 SETTINGS = """

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from boxvet.cli import audit, care, data, reporting, scoring, setup, studio, training
+from boxvet.cli import audit, datasets, demo, maintenance, reporting, scoring, studies, studio, teacher
 from boxvet.cli.options import Group
 
 
@@ -23,25 +23,25 @@ def main() -> None:
 
 
 for command in (
-    setup.demo,
-    data.init,
-    setup.teacher,
-    data.generate,
+    demo.demo,
+    datasets.init,
+    teacher.teacher,
+    datasets.generate,
     audit.prelabel,
-    data.add,
-    data.remove,
+    datasets.add,
+    datasets.remove,
     studio.studio,
     audit.pull_reviewed,
     audit.requeue,
     audit.restore,
     audit.status,
-    data.export,
-    training.mix,
+    datasets.export,
+    studies.mix,
     scoring.score,
-    training.train,
+    studies.train,
     reporting.report,
-    care.backup,
-    care.doctor,
-    care.repair,
+    maintenance.backup,
+    maintenance.doctor,
+    maintenance.repair,
 ):
     main.add_command(command)

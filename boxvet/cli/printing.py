@@ -12,8 +12,8 @@ from boxvet.suggestions import pasteable, with_pasteable_commands
 
 if TYPE_CHECKING:
     from boxvet.labeling.prelabel import Prelabelled
-    from boxvet.labeling.studio.server import Login
-    from boxvet.pipeline.add import Added
+    from boxvet.labeling.studio.embedded.server import Login
+    from boxvet.pipeline.datasets.add import Added
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

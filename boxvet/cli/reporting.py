@@ -10,7 +10,7 @@ import boxvet
 from boxvet.cli.options import Command, open_workspace
 
 if TYPE_CHECKING:
-    from boxvet.pipeline.reporting.reporting import Report
+    from boxvet.pipeline.reporting.report import Report
 
 
 @click.command(cls=Command)

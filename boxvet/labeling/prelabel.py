@@ -9,19 +9,19 @@ from pathlib import Path
 from boxvet.boxes import Boxes
 from boxvet.console import note, progress
 from boxvet.errors import BoxvetError
-from boxvet.labeling.certificate import Bound, current_bound
-from boxvet.labeling.intake import check_pool_name, take_in
-from boxvet.labeling.policy.thresholds import LEAST_CONFIDENCE, Cut
-from boxvet.labeling.pools import images_left, write_pools
-from boxvet.labeling.proposals import set_proposal, store_candidates
-from boxvet.labeling.push import TASKS_PER_IMPORT, UNPROPOSED, awaits_proposals
-from boxvet.labeling.pusher import Pusher
-from boxvet.labeling.spares import set_spares_aside
-from boxvet.labeling.steering import set_policy, steer
+from boxvet.labeling.background_sync import Pusher
+from boxvet.labeling.maths.thresholds import LEAST_CONFIDENCE, Cut
+from boxvet.labeling.policy.apply import set_policy, steer
+from boxvet.labeling.policy.certificate import Bound, current_bound
+from boxvet.labeling.policy.spares import set_spares_aside
+from boxvet.labeling.pool.contents import images_left, write_pools
+from boxvet.labeling.pool.intake import check_pool_name, take_in
+from boxvet.labeling.proposals.proposals import set_proposal, store_candidates
+from boxvet.labeling.proposals.teacher import Teacher, current_teacher, ensure_validated, propose
+from boxvet.labeling.proposals.thresholds import pool_cut
 from boxvet.labeling.studio.connection import external_server
-from boxvet.labeling.studio.server import Login
-from boxvet.labeling.teacher import Teacher, current_teacher, ensure_validated, propose
-from boxvet.labeling.tuning import pool_cut
+from boxvet.labeling.studio.embedded.server import Login
+from boxvet.labeling.sync.send import TASKS_PER_IMPORT, UNPROPOSED, awaits_proposals
 from boxvet.workspace import Workspace
 from boxvet.workspace.config import PrelabelSettings
 from boxvet.workspace.findings import count_findings

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from boxvet.labeling.certificate import Bound, current_bound
-from boxvet.labeling.in_hand import count_in_hand, look_for_tasks_in_hand, offer_abandoned_tasks
-from boxvet.labeling.pools import images_left, state_counts
-from boxvet.labeling.reviews import UNSENT_EDIT, Changes
-from boxvet.labeling.steering import publish_pool, steer, steer_pools
+from boxvet.labeling.policy.apply import publish_pool, steer, steer_pools
+from boxvet.labeling.policy.certificate import Bound, current_bound
+from boxvet.labeling.pool.contents import images_left, state_counts
+from boxvet.labeling.review.recording import UNSENT_EDIT, Changes
 from boxvet.labeling.studio.client import Studio
 from boxvet.labeling.studio.connection import external_server
+from boxvet.labeling.studio.embedded.server import EmbeddedServer
 from boxvet.labeling.studio.projects import Project, check_not_elsewhere, connect_for, find_project, last_project
-from boxvet.labeling.studio.server import EmbeddedServer
-from boxvet.labeling.sync import count_unread_answers, refresh
-from boxvet.labeling.upkeep import FEWEST_REVISED, MOST_REVISED, keep_up
+from boxvet.labeling.sync.fetch import count_unread_answers, refresh
+from boxvet.labeling.sync.in_hand import count_in_hand, look_for_tasks_in_hand, offer_abandoned_tasks
+from boxvet.labeling.sync.revise import FEWEST_REVISED, MOST_REVISED, keep_up
 from boxvet.workspace import Workspace
 
 _UNREAD = (

@@ -8,9 +8,9 @@ from pathlib import Path
 from boxvet.console import tracked
 from boxvet.errors import BoxvetError
 from boxvet.formats.documents import MOST_JSON_BYTES
+from boxvet.labeling.policy.apply import steer_pools
 from boxvet.labeling.pull import Pulled, sum_up
-from boxvet.labeling.reviews import identify, record_tasks
-from boxvet.labeling.steering import steer_pools
+from boxvet.labeling.review.recording import identify, record_tasks
 from boxvet.labeling.studio.client import Json
 from boxvet.workspace import Workspace
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from boxvet.labeling.steering import catch_up, steer_pools
+from boxvet.labeling.policy.apply import catch_up, steer_pools
 from boxvet.workspace import Workspace
 from boxvet.workspace.full_disk import if_the_disk_allows
 

@@ -20,10 +20,10 @@ from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.layout import CONFIG_FILE, LEDGER_FILE, LINKS_PARTED, SERVED_FOLDER, STORE_FOLDER
 from boxvet.suggestions import command_line
-from boxvet.workspace import ledger
 from boxvet.workspace.config import Config, PolicySettings, read_config
 from boxvet.workspace.full_disk import if_the_disk_allows, is_refused_write
-from boxvet.workspace.parting import part_links
+from boxvet.workspace.ledger import connection as ledger
+from boxvet.workspace.old_links import part_links
 from boxvet.workspace.store import ImageStore
 
 SPLITS = ("train", "val", "test")

@@ -17,7 +17,7 @@ from boxvet.cores import thread_count
 from boxvet.errors import BoxvetError
 from boxvet.files import some_of, write_file
 from boxvet.layout import STORE_FOLDER
-from boxvet.workspace.ledger import transaction
+from boxvet.workspace.ledger.connection import transaction
 
 if TYPE_CHECKING:
     from boxvet.workspace.pictures import Likeness, Picture, Pixels, Reshaping

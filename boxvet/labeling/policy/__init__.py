@@ -1,1 +1,1 @@
-"""What to show, in which order, and when to stop. Pure functions: no ledger and no server."""
+"""Decides which images people review, in what order, and when they may stop."""

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
-from boxvet.labeling.pools import images_left
+from boxvet.labeling.pool.contents import images_left
 from boxvet.labeling.studio.client import EMBEDDED, Studio
 from boxvet.labeling.studio.connection import connect, connect_embedded
+from boxvet.labeling.studio.embedded.server import EmbeddedServer, Login
 from boxvet.labeling.studio.pictures import serve_pool
 from boxvet.labeling.studio.projects import Project, find_project, known_project, last_project
-from boxvet.labeling.studio.server import EmbeddedServer, Login
 from boxvet.workspace import Workspace
 
 

@@ -16,7 +16,7 @@ import httpx
 
 from boxvet.console import progress
 from boxvet.errors import BoxvetError, StudioUnavailable
-from boxvet.labeling.studio.server import EmbeddedServer
+from boxvet.labeling.studio.embedded.server import EmbeddedServer
 
 type Json = dict[str, Any]
 

@@ -8,7 +8,7 @@ import httpx
 
 from boxvet.errors import BoxvetError
 from boxvet.labeling.studio.client import Studio
-from boxvet.labeling.studio.server import EmbeddedServer
+from boxvet.labeling.studio.embedded.server import EmbeddedServer
 from boxvet.workspace import Workspace
 
 _PROJECT_PAGE = re.compile(r"/projects(/\d+(/.*)?)?$")

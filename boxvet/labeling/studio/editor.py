@@ -4,8 +4,8 @@ import colorsys
 from collections.abc import Sequence
 from typing import Any
 
-from boxvet.labeling.regions import Regions
-from boxvet.labeling.states import CHECK_ROUND
+from boxvet.labeling.review.edits import Regions
+from boxvet.labeling.review.states import CHECK_ROUND
 
 MODEL_VERSION = "boxvet"
 """Boxes pre-fill only where this equals the project's, so it is the same for every teacher."""

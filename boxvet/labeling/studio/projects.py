@@ -8,13 +8,13 @@ from urllib.parse import quote, urlsplit
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError
-from boxvet.labeling.pools import images_left
+from boxvet.labeling.pool.contents import images_left
 from boxvet.labeling.studio.client import EMBEDDED, Json, NotFound, Rejected, Studio
 from boxvet.labeling.studio.connection import connect, external_server
 from boxvet.labeling.studio.editor import MODEL_VERSION
+from boxvet.labeling.studio.embedded.server import EmbeddedServer, is_up
 from boxvet.labeling.studio.instructions import instructions_page
 from boxvet.labeling.studio.label_config import label_config, renewed_config
-from boxvet.labeling.studio.server import EmbeddedServer, is_up
 from boxvet.layout import CONFIG_FILE
 from boxvet.workspace import Workspace
 from boxvet.workspace.config import read_config

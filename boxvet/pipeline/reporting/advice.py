@@ -8,11 +8,17 @@ from boxvet.analysis import Findings
 from boxvet.analysis.cleaning import rows_of
 from boxvet.analysis.next_step import Need, Step
 from boxvet.analysis.verdict import Verdict
-from boxvet.labeling.pools import images_left
-from boxvet.pipeline.next_command import audit_command, next_command
-from boxvet.pipeline.results import OUTDATED_FILE, Entry, entries
+from boxvet.labeling.pool.contents import images_left
+from boxvet.pipeline.maintenance.next_command import audit_command, next_command
 from boxvet.pipeline.studies.designs import RATIOS
-from boxvet.pipeline.train_command import first_runs_command, listed, renewal_command, repeat_command, still_outdated
+from boxvet.pipeline.studies.results import OUTDATED_FILE, Entry, entries
+from boxvet.pipeline.studies.train_command import (
+    first_runs_command,
+    listed,
+    renewal_command,
+    repeat_command,
+    still_outdated,
+)
 from boxvet.suggestions import command_line, pasteable
 from boxvet.workspace import Workspace
 

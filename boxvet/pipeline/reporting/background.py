@@ -8,11 +8,11 @@ from typing import Any
 from boxvet.analysis.report.page import Background, Shown
 from boxvet.errors import BoxvetError
 from boxvet.formats.yolo_labels import format_labels
-from boxvet.labeling.proposals import PROPOSED, stored_boxes
-from boxvet.pipeline.first_look import first_look, picture_with_boxes
-from boxvet.pipeline.results import Row
+from boxvet.labeling.proposals.proposals import PROPOSED, stored_boxes
+from boxvet.pipeline.datasets.first_look import first_look, picture_with_boxes
+from boxvet.pipeline.maintenance.status import status
 from boxvet.pipeline.scoring.saved import NEAREST_FILE, SCORES_FILE, read_scored
-from boxvet.pipeline.status import status
+from boxvet.pipeline.studies.results import Row
 from boxvet.workspace import LabelledImage, Workspace
 
 _CORRECTIONS = 3

@@ -14,10 +14,10 @@ from threadpoolctl import threadpool_limits
 
 from boxvet.console import progress
 from boxvet.cores import core_count
-from boxvet.encoders import View
 from boxvet.metrics import Reference, Scores, compare_boxes
 from boxvet.metrics.catalogue import BOX_METRICS, COLUMNS, OBJECT_METRICS
 from boxvet.metrics.layouts import strata_distance
+from boxvet.models.encoders import View
 from boxvet.pipeline.scoring.samples import Picture, Trial
 
 type Embeddings = Mapping[str, NDArray[np.float32]]

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from boxvet.arguments import as_list
 from boxvet.console import note
-from boxvet.detector import Compute
-from boxvet.encoders import View
 from boxvet.errors import BoxvetError
 from boxvet.files import cache_folder, printable
 from boxvet.formats.generated import find_generated
-from boxvet.labeling.pools import REAL
+from boxvet.labeling.pool.contents import REAL
+from boxvet.models.encoders import View
+from boxvet.models.runtime.devices import Compute
 from boxvet.pipeline.scoring.samples import ImageSet, Picture, Sampler
 from boxvet.pipeline.scoring.table import Scored, score_sets
 from boxvet.shuffle import shuffle_key
-from boxvet.workspace import ledger
 from boxvet.workspace.config import Config
+from boxvet.workspace.ledger import connection as ledger
 from boxvet.workspace.store import ImageStore, Incoming, Taken
 
 _HELD_OUT_SHARE = 0.2

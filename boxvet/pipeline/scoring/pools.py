@@ -5,18 +5,18 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from boxvet.encoders import View
 from boxvet.errors import BoxvetError
-from boxvet.labeling.pools import images_for, mix_position, usable_states
-from boxvet.labeling.states import OPEN
-from boxvet.labeling.steering import steer_pools
-from boxvet.labeling.training import compute
-from boxvet.pipeline.mixes import Mixer
-from boxvet.pipeline.results import write_results
+from boxvet.labeling.policy.apply import steer_pools
+from boxvet.labeling.pool.contents import images_for, mix_position, usable_states
+from boxvet.labeling.review.states import OPEN
+from boxvet.models.encoders import View
+from boxvet.models.yolo.training import compute
 from boxvet.pipeline.scoring.samples import ImageSet, Picture, Sampler
 from boxvet.pipeline.scoring.saved import rows_to_keep
 from boxvet.pipeline.scoring.table import Scored, score_sets
 from boxvet.pipeline.scoring.teacher_map import teacher_scores
+from boxvet.pipeline.studies.mixes import Mixer
+from boxvet.pipeline.studies.results import write_results
 from boxvet.workspace import Workspace
 
 _SAMPLE_SHARE = 0.1

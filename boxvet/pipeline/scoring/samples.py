@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from boxvet.boxes import Boxes
-from boxvet.encoders import View
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.metrics import Layout
+from boxvet.models.encoders import View
 from boxvet.shuffle import seeded_random, shuffle_key
 
 _CROPS_PER_IMAGE = 2

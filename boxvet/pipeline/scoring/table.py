@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from boxvet import encoders
 from boxvet.console import note
-from boxvet.detector import Compute
 from boxvet.errors import BoxvetError
 from boxvet.files import write_table
-from boxvet.labeling.pools import REAL
+from boxvet.labeling.pool.contents import REAL
 from boxvet.metrics import nearest
 from boxvet.metrics.arrays import centre
 from boxvet.metrics.neighbours import Cloud
+from boxvet.models import encoders
+from boxvet.models.runtime.devices import Compute
 from boxvet.pipeline.scoring import bootstrap
 from boxvet.pipeline.scoring.bootstrap import Embeddings, Row
 from boxvet.pipeline.scoring.comparability import differences

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxvet.boxes import Boxes, Floats
-from boxvet.encoders.cache import open_cache
 from boxvet.formats.yolo_labels import boxes_of
-from boxvet.labeling.pools import usable_images
-from boxvet.labeling.states import OPEN
-from boxvet.labeling.teacher import SCORING_CONFIDENCE, Teacher, candidates_of, current_teacher
+from boxvet.labeling.pool.contents import usable_images
+from boxvet.labeling.proposals.teacher import SCORING_CONFIDENCE, Teacher, candidates_of, current_teacher
+from boxvet.labeling.review.states import OPEN
 from boxvet.metrics.catalogue import Scores, Undefined
 from boxvet.metrics.detection import resampled_map
 from boxvet.metrics.matching import detection_limit
+from boxvet.models.encoders.cache import open_cache
 from boxvet.workspace import LabelledImage, Workspace
 
 _MOST_IMAGES_SCORED = 5000

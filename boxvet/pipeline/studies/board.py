@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from boxvet.console import LIVE_DISPLAY, duration, note
-from boxvet.detector import Epoch
+from boxvet.models.yolo.jobs import Epoch
 
 _SECONDS_BETWEEN_LOG_LINES = 60
 _SECONDS_FOR_A_BAR_TO_END = 10

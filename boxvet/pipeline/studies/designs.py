@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from boxvet.labeling.pools import REAL, REPEATED_REAL, images_for
-from boxvet.pipeline.mixes import Blend
+from boxvet.labeling.pool.contents import REAL, REPEATED_REAL, images_for
+from boxvet.pipeline.studies.mixes import Blend
 from boxvet.workspace.config import DesignSettings
 
 RATIOS, SAVINGS, STRATEGIES = DESIGNS = ("ratios", "savings", "strategies")

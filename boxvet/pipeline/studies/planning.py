@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from boxvet.console import note
-from boxvet.detector import CHECKPOINT, Epoch
 from boxvet.errors import BoxvetError
-from boxvet.labeling.pools import images_left
-from boxvet.labeling.training import Training
-from boxvet.pipeline.mixes import Mixer
+from boxvet.labeling.pool.contents import images_left
+from boxvet.models.yolo.jobs import CHECKPOINT, Epoch
+from boxvet.models.yolo.training import Training
+from boxvet.pipeline.studies.mixes import Mixer
 from boxvet.pipeline.studies.study import Study
 from boxvet.workspace import Workspace
 

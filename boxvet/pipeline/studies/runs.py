@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from boxvet.boxes import Boxes
-from boxvet.detector import CHECKPOINT, Trained
 from boxvet.files import file_digest, write_csv, write_file
-from boxvet.labeling.certificate import current_bound
-from boxvet.labeling.training import Training, compute, score_predictions
-from boxvet.pipeline.mixes import Mix, Mixer, digest_of
-from boxvet.pipeline.results import scoring_rules
+from boxvet.labeling.policy.certificate import current_bound
+from boxvet.models.yolo.jobs import CHECKPOINT, Trained
+from boxvet.models.yolo.training import Training, compute, score_predictions
 from boxvet.pipeline.studies.designs import Cell
+from boxvet.pipeline.studies.mixes import Mix, Mixer, digest_of
+from boxvet.pipeline.studies.results import scoring_rules
 from boxvet.workspace import LabelledImage, Workspace
 from boxvet.workspace.config import Recipe
 

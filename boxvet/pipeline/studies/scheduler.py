@@ -7,15 +7,16 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from boxvet.console import note
-from boxvet.detector import CHECKPOINT, Epoch, Trained, cause_of
 from boxvet.errors import BoxvetError
-from boxvet.labeling.in_hand import count_in_hand
-from boxvet.labeling.pools import images_left
-from boxvet.pipeline.mixes import Mixer
-from boxvet.pipeline.results import write_results
+from boxvet.labeling.pool.contents import images_left
+from boxvet.labeling.sync.in_hand import count_in_hand
+from boxvet.models.runtime.process import cause_of
+from boxvet.models.yolo.jobs import CHECKPOINT, Epoch, Trained
 from boxvet.pipeline.studies.board import Board
 from boxvet.pipeline.studies.designs import Cell, Design
-from boxvet.pipeline.studies.executor import Executor, Interrupted, News
+from boxvet.pipeline.studies.executors.protocol import Executor, Interrupted, News
+from boxvet.pipeline.studies.mixes import Mixer
+from boxvet.pipeline.studies.results import write_results
 from boxvet.pipeline.studies.runs import Run, Runs
 
 _TICK, _SECONDS_BETWEEN_LOOKS = 0.5, 2

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from boxvet import detector
 from boxvet.errors import BoxvetError
-from boxvet.labeling.pools import REAL, REPEATED_REAL
-from boxvet.labeling.steering import steer_pools
-from boxvet.labeling.training import resolve_init
-from boxvet.pipeline.mixes import Mixer
+from boxvet.labeling.policy.apply import steer_pools
+from boxvet.labeling.pool.contents import REAL, REPEATED_REAL
+from boxvet.models.yolo import jobs as yolo
+from boxvet.models.yolo.training import resolve_init
 from boxvet.pipeline.studies.designs import DESIGNS, PRESETS, RATIOS, SAVINGS, STRATEGIES, Cell, Design
-from boxvet.pipeline.studies.executor import Executor
-from boxvet.pipeline.studies.local import LocalExecutor
+from boxvet.pipeline.studies.executors.local import LocalExecutor
+from boxvet.pipeline.studies.executors.protocol import Executor
+from boxvet.pipeline.studies.mixes import Mixer
 from boxvet.pipeline.studies.runs import Runs
 from boxvet.workspace import Workspace
 from boxvet.workspace.config import TrainSettings
@@ -85,8 +85,8 @@ class Study:
     def executor(self) -> Executor:
         workspace, jobs = self.workspace, self.settings.jobs
         if self.ray:
-            from boxvet.pipeline.studies.cluster import RayExecutor
+            from boxvet.pipeline.studies.executors.cluster import RayExecutor
 
             return RayExecutor(self.ray, workspace.store.checked_location, workspace.config.device, jobs)
-        devices = detector.devices(workspace.config.device, workspace.root / "runs" / "log.txt")
+        devices = yolo.devices(workspace.config.device, workspace.root / "runs" / "log.txt")
         return LocalExecutor(workspace.store.checked_location, devices, self.settings, jobs, len(self.cells()))

@@ -1,6 +1,0 @@
-"""Images to embeddings, each computed once. The networks run in a child process, as the detector does."""
-
-from boxvet.encoders.embeddings import View, embed
-from boxvet.encoders.weights import Encoder, find_encoder
-
-__all__ = ["Encoder", "View", "embed", "find_encoder"]

@@ -1,0 +1,1 @@
+"""Writes datasets for other tools, a module for each format."""

@@ -1,0 +1,28 @@
+"""Writes YOLO datasets in Ultralytics' layout."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import yaml
+
+from boxvet.files import write_file
+from boxvet.formats.writers.exported import Exported, copied
+from boxvet.formats.yolo_labels import format_labels
+
+
+def write(folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Exported]]) -> None:
+    """Ultralytics' layout. The format has no crowd regions."""
+    for split, images in splits.items():
+        for image in copied(split, images, folder / "images" / split):
+            write_file(f"{folder}/labels/{split}/{image.stem}.txt", format_labels(image.boxes))
+    places = {split: f"images/{split}" for split in splits}
+    # Ultralytics insists on these two keys.
+    write_description(
+        folder / "data.yaml", classes, dict.fromkeys(("train", "val"), next(iter(places.values()))) | places
+    )
+
+
+def write_description(path: Path, classes: Sequence[str], splits: Mapping[str, str]) -> None:
+    """With no `path:` key, Ultralytics looks beside the file, so the folder can be moved."""
+    content = {**splits, "names": dict(enumerate(classes))}
+    write_file(path, yaml.safe_dump(content, allow_unicode=True, sort_keys=False))

@@ -1,0 +1,1 @@
+"""The mathematics behind proposals and the policy, as pure functions that know no workspace."""

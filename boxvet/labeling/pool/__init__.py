@@ -1,0 +1,1 @@
+"""A pool's images: how they come in, which must stay out, and the folder that users read."""

@@ -1,0 +1,122 @@
+"""Takes pictures into a pool: each once, and none that is no sample or was made from a held-out image."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from boxvet.errors import BoxvetError
+from boxvet.formats.dataset import UNREADABLE, Finding
+from boxvet.formats.generated import NOT_A_SAMPLE, find_generated
+from boxvet.labeling.pool.contents import REAL, REPEATED_REAL
+from boxvet.labeling.pool.leaks import HeldOut, Suspect
+from boxvet.labeling.pool.not_samples import not_samples
+from boxvet.labeling.pool.old_leaks import recheck_real
+from boxvet.labeling.pool.sources import RENAMED, Sources
+from boxvet.workspace import Workspace
+from boxvet.workspace.findings import record_findings, write_findings
+from boxvet.workspace.store import Incoming, Taken
+
+
+def check_pool_name(workspace: Workspace, pool: str) -> None:
+    if not re.fullmatch(r"\w([\w.+-]{0,38}[\w+])?", pool):
+        raise BoxvetError(
+            f"{pool!r} cannot name a pool. Use up to 40 letters, digits and . _ + -, such as stylegan2-ada."
+        )
+    if pool.casefold() in (REAL, REPEATED_REAL):
+        raise BoxvetError(f"{pool} is the name of a baseline in the results. Choose another for the pool.")
+    for other in workspace.pools():
+        if other != pool and other.casefold() == pool.casefold():
+            raise BoxvetError(f"There is a pool named {other}. Spell it so, or choose a name that differs more.")
+
+
+def take_in(workspace: Workspace, images: Path, pool: str) -> int:
+    """Add what a generator wrote to a pool, with no labels. Returns how many images were new to it."""
+    with workspace.scratch() as scratch:
+        found = find_generated(images, scratch)
+        new_images = admit(workspace, pool, found.sources(), map(Incoming, found.pictures()), findings=found.findings)
+    write_findings(workspace)
+    return new_images
+
+
+def admit(
+    workspace: Workspace,
+    pool: str,
+    sources: Sequence[str],
+    pictures: Iterable[Incoming],
+    labels: Sequence[str] | None = None,
+    findings: Iterable[Finding] = (),
+    generator: str | None = None,
+    held_out: HeldOut | None = None,
+) -> int:
+    """Returns how many images were new to the pool. With `labels`, YOLO rows for each, they are `provided`.
+
+    Newer labels replace those of an image that is still `provided`, and never a person's.
+    """
+    made_with = workspace.db.execute("SELECT generator FROM pools WHERE name = ?", [pool]).fetchone()
+    if made_with and made_with["generator"] and not generator:
+        raise BoxvetError(f"The pool {pool} was made by `generate`. Name a new pool for other images.")
+    results = list(zip(sources, workspace.store.add(pictures, len(sources)), strict=True))
+    refusals = _refusals(workspace, results, held_out)
+    db, new_images, noted = workspace.db, 0, list(findings)
+    with workspace.transaction():
+        db.execute("INSERT OR IGNORE INTO pools (name, generator) VALUES (?, ?)", [pool, generator])
+        in_pool = db.execute("SELECT source FROM members WHERE pool = ?", [pool])
+        names = Sources((source for (source,) in in_pool), sources)
+        for index, (source, taken) in enumerate(results):
+            if isinstance(taken, Taken) and index not in refusals:
+                rows = labels[index] if labels else None
+                new_images += _add_member(workspace, pool, taken.image.id, source, rows, names, noted)
+        if not db.execute("SELECT 1 FROM members WHERE pool = ?", [pool]).fetchone():
+            what, source, detail = refusals[0]
+            raise BoxvetError(f"None of the {len(sources)} images can be used. The first, {source}: {what} ({detail}).")
+        db.executemany("DELETE FROM findings WHERE scope = ? AND source = ?", [(pool, source) for source in sources])
+        record_findings(workspace, pool, [*noted, *refusals.values()])
+    return new_images
+
+
+def index_held_out(workspace: Workspace) -> HeldOut:
+    # First, as a copy in the training split would pass for the origin of a leak.
+    recheck_real(workspace)
+    return HeldOut(workspace)
+
+
+def _refusals(
+    workspace: Workspace, results: Sequence[tuple[str, Taken | str]], held_out: HeldOut | None
+) -> dict[int, Finding]:
+    """Why each picture that must stay out does, by its place among the results."""
+    stored = [(source, taken) for source, taken in results if isinstance(taken, Taken)]
+    by_products = not_samples(workspace.store, [taken.image for _, taken in stored], [source for source, _ in stored])
+    leaks = (held_out or index_held_out(workspace)).leaks_among([Suspect.of(taken) for _, taken in stored])
+    refusals = {}
+    for index, (source, taken) in enumerate(results):
+        if not isinstance(taken, Taken):
+            refusals[index] = Finding(UNREADABLE, source, taken)
+        elif kind := by_products.get(taken.image.id):
+            refusals[index] = Finding(NOT_A_SAMPLE, source, kind)
+        elif leak := leaks.get(taken.image.id):
+            refusals[index] = Finding(leak.reason, source, leak.source)
+    return refusals
+
+
+def _add_member(
+    workspace: Workspace, pool: str, image: str, given: str, rows: str | None, names: Sources, noted: list[Finding]
+) -> bool:
+    """Add a picture that came from the file `given`, with its YOLO rows if it has any. Returns whether it was new."""
+    db = workspace.db
+    member = db.execute("SELECT * FROM members WHERE pool = ? AND image = ?", [pool, image]).fetchone()
+    if member and not names.is_same_file(given, member["source"]):
+        noted.append(Finding("duplicate left out", given, member["source"]))
+        return False
+    source = member["source"] if member else names.take(given)
+    if source != given:
+        noted.append(Finding(RENAMED, source, given))
+    if member is None:
+        new = [pool, image, source, "pending" if rows is None else "provided", rows]
+        db.execute("INSERT INTO members (pool, image, source, state, labels) VALUES (?, ?, ?, ?, ?)", new)
+    elif member["state"] == "provided" and rows not in (None, member["labels"]):
+        db.execute("UPDATE members SET labels = ? WHERE pool = ? AND image = ?", [rows, pool, image])
+        noted.append(Finding("labels replaced by newer ones", source))
+    # A generator that memorises is judged on that too, so these stay.
+    if real := db.execute("SELECT source FROM real_images WHERE image = ?", [image]).fetchone():
+        noted.append(Finding("copy of a real training image, kept", source, real["source"]))
+    return member is None

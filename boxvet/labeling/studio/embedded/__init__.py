@@ -1,0 +1,1 @@
+"""The Label Studio server that boxvet installs and runs itself."""

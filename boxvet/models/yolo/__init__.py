@@ -1,0 +1,4 @@
+"""Ultralytics' detectors, for teachers and students alike.
+
+These modules load neither Ultralytics nor torch. Those in `child` do, in a process of their own.
+"""

@@ -1,0 +1,1 @@
+"""The code that runs in the child process, cut off from the network and from the user's own settings."""

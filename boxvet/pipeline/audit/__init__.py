@@ -1,0 +1,1 @@
+"""The commands that move answers: pull-reviewed, requeue, restore and `teacher --refit`."""

@@ -1,0 +1,125 @@
+"""The commands that move answers, which also keep the results table in step with the labels."""
+
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from boxvet.arguments import as_list
+from boxvet.console import note
+from boxvet.errors import BoxvetError, StudioUnavailable
+from boxvet.labeling.policy.apply import steer_pools
+from boxvet.labeling.pool.contents import describe_left, images_left
+from boxvet.labeling.pull import Pulled, pull
+from boxvet.labeling.pull_export import pull_export
+from boxvet.labeling.review.recording import restore_deleted
+from boxvet.labeling.review.requeue import request_second_review
+from boxvet.labeling.studio.client import NotFound
+from boxvet.pipeline.studies.results import write_results
+from boxvet.workspace import Workspace
+
+
+def pull_reviewed(
+    workspace: Workspace, *, pools: Sequence[str] = (), export: Path | str | None = None, full: bool = False
+) -> Pulled:
+    """Bring answers into the ledger and the pools, from the server or, with no server, from a JSON export.
+
+    `full` looks at every task rather than at those that changed lately.
+    """
+    pools = workspace.pools(pools)
+    if not pools:
+        raise BoxvetError("There is no pool yet. Make one with `boxvet prelabel IMAGES --pool NAME`.")
+    try:
+        if export is not None:
+            return pull_export(workspace, pools, Path(export).expanduser())
+        return pull(workspace, pools, full)
+    finally:
+        write_results(workspace)
+
+
+def pull_if_possible(workspace: Workspace, pools: list[str], everything: bool = False) -> None:
+    try:
+        pull(workspace, pools, everything)
+    except StudioUnavailable as error:
+        note(f"Going on with the answers pulled so far; `boxvet pull-reviewed --full` will catch up. {error}")
+    write_results(workspace)
+
+
+def watch(
+    workspace: Workspace,
+    *,
+    pools: Sequence[str] = (),
+    on_pull: Callable[[Pulled], None] = lambda _: None,
+    stop: threading.Event | None = None,
+) -> None:
+    """Pull again and again, through outages, until the audit is finished or, if given, `stop` is set.
+
+    People who have a task open when the audit ends are waited for, unless they show no sign of work for five minutes.
+    """
+    last_notice = ""
+    waiter = stop or threading.Event()
+    while True:
+        try:
+            pulled = pull_reviewed(workspace, pools=pools)
+            on_pull(pulled)
+            if stop is None and not pulled.unfinished and not pulled.in_hand:
+                return
+            notice = _describe_wait(workspace, pulled)
+        except (StudioUnavailable, NotFound) as error:
+            notice = f"{error} Still watching."
+        if notice and notice != last_notice:
+            note(notice)
+        last_notice = notice
+        if waiter.wait(workspace.config.review.poll_seconds):
+            return
+
+
+def _describe_wait(workspace: Workspace, pulled: Pulled) -> str:
+    lines = []
+    for pool in pulled.unfinished:
+        line = f"Waiting for {pool}: {describe_left(images_left(workspace, pool))}."
+        if pool in pulled.without_project:
+            line += f" It has no project; run `boxvet prelabel --pool {pool}`."
+        lines.append(line)
+    for pool, count in pulled.in_hand.items():
+        lines.append(f"The audit of {pool} has ended. Waiting for the {count} tasks that people still have open.")
+    return "\n".join(lines)
+
+
+def requeue(
+    workspace: Workspace,
+    sources: Sequence[str] = (),
+    *,
+    pool: str,
+    states: Sequence[str] = (),
+    annotator: str | None = None,
+    share: float = 1.0,
+    push: bool = True,
+) -> int:
+    """Send reviewed images for a second review, which starts from the first answer and replaces it.
+
+    The images are those that pass every filter given, or a seeded `share` of them. Returns how many.
+    """
+    workspace.pools([pool])
+    if push:
+        # An answer that is already waiting on the server must not pass for the second review.
+        pull_reviewed(workspace, pools=[pool])
+    with workspace.lock_pool(pool):
+        count = request_second_review(workspace, pool, as_list(sources), as_list(states), annotator, share)
+    steer_pools(workspace, [pool], reorder=False)
+    write_results(workspace)
+    if push and count and pull_reviewed(workspace, pools=[pool]).without_project:
+        note(f"{pool} has no project on this server. Send its tasks with `boxvet prelabel --pool {pool}`.")
+    return count
+
+
+def restore(workspace: Workspace, *, pool: str) -> int:
+    """Let answers that were deleted in Label Studio count again, for the images that this left open.
+
+    Returns how many. Only answers that had been pulled are known. The next pull takes their tasks out of the queue.
+    """
+    workspace.pools([pool])
+    with workspace.lock_pool(pool), workspace.transaction():
+        count = restore_deleted(workspace, pool)
+    steer_pools(workspace, [pool], reorder=False)
+    write_results(workspace)
+    return count

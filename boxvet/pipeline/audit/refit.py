@@ -1,0 +1,47 @@
+"""`teacher --refit`: pull, train, and renew the tasks that nobody has touched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from boxvet.errors import BoxvetError
+from boxvet.labeling.policy.apply import steer_pools
+from boxvet.labeling.proposals.refit import Trial, refit, renew_proposals
+from boxvet.labeling.proposals.teacher import REFITTED, current_teacher
+from boxvet.pipeline.audit.answers import pull_if_possible
+from boxvet.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Refitted(Trial):
+    renewed: int
+    """Proposals."""
+
+
+def refit_teacher(
+    workspace: Workspace,
+    *,
+    pools: Sequence[str] = (),
+    epochs: int | None = None,
+    imgsz: int | None = None,
+    batch: int | None = None,
+    seed: int = 0,
+) -> Refitted:
+    """Train the teacher further on the real training split and the reviews of `pools`.
+
+    It is adopted only if it needs fewer edits on held-out reviews. It then renews those pools' untouched tasks.
+    """
+    pools, teacher = workspace.pools(pools), current_teacher(workspace)
+    if teacher is None:
+        raise BoxvetError("There is no teacher to refit. Run `boxvet teacher` first.")
+    defaults = workspace.config.teacher
+    settings = defaults.overridden(epochs=epochs or defaults.refit_epochs, imgsz=imgsz or teacher.imgsz, batch=batch)
+    pull_if_possible(workspace, pools)
+    trial, renewed = refit(workspace, pools, settings, seed), 0
+    teacher = trial.teacher if trial.adopted else teacher
+    # Also if this refit lost: the one before may have been killed while it renewed.
+    if teacher.origin.startswith(REFITTED):
+        pull_if_possible(workspace, pools)
+        renewed = sum(renew_proposals(workspace, pool, teacher) for pool in pools)
+        steer_pools(workspace, pools, afresh=True)
+        pull_if_possible(workspace, pools, everything=True)
+    return Refitted(**vars(trial), renewed=renewed)

@@ -1,0 +1,1 @@
+"""`boxvet demo`, with its toy scenes and its simulated annotator."""

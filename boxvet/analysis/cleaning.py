@@ -18,6 +18,7 @@ LEAST_LEARNT = 0.01
 _DEFAULTS = {"dataset": "results", "init": "unnamed", "design": "", "strategy": "", "recipe": "", "encoders": ""}
 _DESIGNS = ("ratios", "savings", "strategies")
 _MOST_RUNS, _MOST_PANELS, _MOST_GENERATORS, _MOST_METRICS = 200_000, 60, 100, 300
+_MOST_ROWS_NAMED = 8
 
 
 def groups(table: pd.DataFrame, columns: list[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
@@ -27,7 +28,10 @@ def groups(table: pd.DataFrame, columns: list[str]) -> Iterator[tuple[dict[str, 
 
 
 def rows_of(table: pd.DataFrame, panel: Mapping[str, str]) -> pd.DataFrame:
-    return table[(table["dataset"] == panel["dataset"]) & (table["init"] == panel["init"])] if len(table) else table
+    """The rows of one dataset and initialisation."""
+    if not len(table):
+        return table
+    return table[(table["dataset"] == panel["dataset"]) & (table["init"] == panel["init"])]
 
 
 def metric_columns(runs: pd.DataFrame) -> list[str]:
@@ -42,7 +46,8 @@ def clean(table: pd.DataFrame, recipes: Collection[str] = ()) -> tuple[pd.DataFr
         table = table.reset_index(drop=True)
     if pd.api.types.is_integer_dtype(table.index):
         table = table.set_axis([f"row {number}" for number in table.index])
-    runs, notes = typed(table), []
+    runs = typed(table)
+    notes = []
     if ignored := runs.attrs.pop(IGNORED):
         notes.append(f"Ignored these columns, which hold text or seem to be results of training: {', '.join(ignored)}.")
     for name, default in _DEFAULTS.items():
@@ -55,14 +60,18 @@ def clean(table: pd.DataFrame, recipes: Collection[str] = ()) -> tuple[pd.DataFr
 
     def leave_out(rows: pd.Series[bool], why: str) -> pd.DataFrame:
         if rows.any():
-            lines = ", ".join(map(str, runs.index[rows][:8])) + ", ..." * bool(rows.sum() > 8)
+            lines = ", ".join(map(str, runs.index[rows][:_MOST_ROWS_NAMED]))
+            if rows.sum() > _MOST_ROWS_NAMED:
+                lines += ", ..."
             notes.append(f"Left out {rows.sum()} rows ({lines}): {why}.")
         return runs[~rows]
 
-    # First, as a row of totals would pass for scores in percent. A baseline needs no name.
+    # Unnamed rows go before the scores are scaled, since a row of totals would look like scores in percent.
+    # A baseline needs no name.
     is_baseline = (runs["ratio"] == 0) & ~(runs["n_synthetic"] > 0)
     runs = leave_out((runs["generator"] == "") & ~is_baseline, "no generator is named").copy()
-    _to_shares(runs, notes)
+    _scores_to_shares(runs, notes)
+    _ratios_to_shares(runs, notes)
     _infer_roles(runs, notes)
     runs = leave_out(~runs["design"].isin(_DESIGNS), f"the design is none of {', '.join(_DESIGNS)}")
     is_savings = runs["design"] == "savings"
@@ -78,19 +87,23 @@ def clean(table: pd.DataFrame, recipes: Collection[str] = ()) -> tuple[pd.DataFr
     unsized = runs[["n_real", "n_synthetic"]].isna().any(axis=1)
     runs = leave_out((runs["design"] == "savings") & unsized, "savings need n_real and n_synthetic")
     runs = leave_out(runs.drop(columns="run", errors="ignore").duplicated(), "each repeats an earlier row")
-    sizes = runs[["n_real", "n_synthetic"]].where(runs["design"] == "savings")
-    identity = pd.concat(
-        [runs[[*PANEL, "design", "generator", "ratio", "strategy", "real_share", "seed"]], sizes], axis=1
-    )
-    seeded = runs["seed"].notna()
-    runs = leave_out(
-        identity.duplicated(keep=False) & seeded, "the same run and seed appear twice with different values"
-    )
-    # Repeats with no seed are numbered, below any real one.
-    runs = runs.assign(
-        seed=runs["seed"].fillna(identity.groupby(list(identity), dropna=False).cumcount() - 10**6 * seeded.any())
-    )
+    identity = _identity(runs)
+    has_seed = runs["seed"].notna()
+    is_contradicted = identity.duplicated(keep=False) & has_seed
+    runs = leave_out(is_contradicted, "the same run and seed appear twice with different values")
+    # Repeats with no seed are numbered, so that they can be paired. The numbers must not collide with real seeds.
+    repeat_numbers = identity.groupby(list(identity), dropna=False).cumcount()
+    if has_seed.any():
+        repeat_numbers -= 10**6
+    runs = runs.assign(seed=runs["seed"].fillna(repeat_numbers))
     return _one_encoder(runs.copy(), notes).reset_index(drop=True), notes
+
+
+def _identity(runs: pd.DataFrame) -> pd.DataFrame:
+    """The columns that tell one run from another. The numbers of images do so only in the savings design."""
+    settings = runs[[*PANEL, "design", "generator", "ratio", "strategy", "real_share", "seed"]]
+    sizes = runs[["n_real", "n_synthetic"]].where(runs["design"] == "savings")
+    return pd.concat([settings, sizes], axis=1)
 
 
 def _check_limits(runs: pd.DataFrame) -> None:
@@ -105,35 +118,49 @@ def _check_limits(runs: pd.DataFrame) -> None:
 
 
 def _one_spelling(names: pd.Series[str], column: str, notes: list[str]) -> pd.Series[str]:
-    """Names that differ only in case are one."""
-    usual = {name.casefold(): name for name in [*names.value_counts().index[::-1], REAL, CONTROL]}
+    """Names that differ only in case all get their commonest spelling, or boxvet's own if it has one."""
+    rarest_first = names.value_counts().index[::-1]
+    usual = {name.casefold(): name for name in [*rarest_first, REAL, CONTROL]}
     spelt = names.str.casefold().map(usual)
     if changed := sorted(set(names[names != spelt])):
-        notes.append(f"Read the {column} {', '.join(changed)} as {', '.join(usual[n.casefold()] for n in changed)}.")
+        corrected = [usual[name.casefold()] for name in changed]
+        notes.append(f"Read the {column} {', '.join(changed)} as {', '.join(corrected)}.")
     return spelt
 
 
-def _to_shares(runs: pd.DataFrame, notes: list[str]) -> None:
-    """Scores and ratios that were given in percent."""
+def _scores_to_shares(runs: pd.DataFrame, notes: list[str]) -> None:
+    """Divides the scores that were given in percent by 100."""
     scores = [name for name in runs if name in SCORES or name.startswith("ap50_")]
     for name in scores:
-        if (wild := (runs[name] < 0) | (runs[name] > 100)).any():
-            raise BoxvetError(f"{wild.idxmax()}: {name} is {runs[name][wild].iloc[0]:g}, which is no mAP.")
-    if in_percent := [name for name in scores if (runs[name] > 1).any()]:
-        for name in {"map", "map50", "val_map"}.intersection(in_percent):
-            if (small := runs[name].between(0, 1, inclusive="right")).any():
-                raise BoxvetError(
-                    f"{name} is above 1 at {(runs[name] > 1).idxmax()} and at most 1 at {small.idxmax()}, so it "
-                    "mixes percent and shares. Write every score as a share from 0 to 1."
-                )
-        # A class that is never found looks the same either way.
-        in_percent += [name for name in scores if name.startswith("ap50_") and {"map", "map50"} & set(in_percent)]
-        runs[list(set(in_percent))] /= 100
-        notes.append("Scores were given in percent, and are shown as shares.")
+        is_impossible = (runs[name] < 0) | (runs[name] > 100)
+        if is_impossible.any():
+            value = runs[name][is_impossible].iloc[0]
+            raise BoxvetError(f"{is_impossible.idxmax()}: {name} is {value:g}, which is no mAP.")
+    in_percent = {name for name in scores if (runs[name] > 1).any()}
+    if not in_percent:
+        return
+    for name in {"map", "map50", "val_map"} & in_percent:
+        is_share = runs[name].between(0, 1, inclusive="right")
+        if is_share.any():
+            raise BoxvetError(
+                f"{name} is above 1 at {(runs[name] > 1).idxmax()} and at most 1 at {is_share.idxmax()}, so it "
+                "mixes percent and shares. Write every score as a share from 0 to 1."
+            )
+    # A class that is hardly ever found scores under 1 in either unit, so the classes follow the overall score.
+    if {"map", "map50"} & in_percent:
+        in_percent.update(name for name in scores if name.startswith("ap50_"))
+    runs[list(in_percent)] /= 100
+    notes.append("Scores were given in percent, and are shown as shares.")
+
+
+def _ratios_to_shares(runs: pd.DataFrame, notes: list[str]) -> None:
+    """Divides ratios that were given in percent by 100, and works out blank ones from the numbers of images."""
     counted = runs["n_synthetic"] / runs["n_real"].where(runs["n_real"] > 0)
-    if (runs["ratio"] / counted.where(counted > 0)).median() > 50 or (
-        counted.isna().all() and runs["ratio"][runs["ratio"] > 0].min() >= 10
-    ):
+    if counted.isna().all():
+        is_percent = runs["ratio"][runs["ratio"] > 0].min() >= 10
+    else:
+        is_percent = (runs["ratio"] / counted.where(counted > 0)).median() > 50
+    if is_percent:
         runs["ratio"] /= 100
         notes.append("Ratios were given in percent, and are shown as shares.")
     if (runs["real_share"] > 1).any():
@@ -144,7 +171,7 @@ def _to_shares(runs: pd.DataFrame, notes: list[str]) -> None:
 
 
 def _infer_roles(runs: pd.DataFrame, notes: list[str]) -> None:
-    """Designs that are not named, and baselines that are not called `real`."""
+    """Fills in the designs that are not named, and gives every baseline the generator `real`."""
     sizes_vary = runs.groupby(PANEL)["n_real"].transform("nunique") > 1
     likely = np.select(
         [runs["strategy"] != "", sizes_vary | runs["real_share"].notna()], ["strategies", "savings"], "ratios"
@@ -172,13 +199,17 @@ def _judged_recipe(runs: pd.DataFrame, wanted: Collection[str]) -> pd.Series[str
 
 
 def _unusual(runs: pd.DataFrame, column: str) -> pd.Series[bool]:
-    """Of equally common values, the later is the usual one. A blank number is not unusual."""
+    """The rows that differ from their design's commonest value. Of equally common ones, the later counts.
+
+    A blank is not unusual.
+    """
     known = runs.dropna(subset=column).groupby([*PANEL, "design"])[column]
     usual = known.transform(lambda values: values[::-1].value_counts().idxmax())
     return runs[column].notna() & (runs[column] != usual.reindex(runs.index))
 
 
 def _one_encoder(runs: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Blanks the metrics of each dataset that was scored with several encoders, since they cannot be compared."""
     for key, own in groups(runs[runs["encoders"] != ""], ["dataset"]):
         if own["encoders"].nunique() > 1:
             runs.loc[runs["dataset"] == key["dataset"], metric_columns(runs)] = np.nan
@@ -190,6 +221,9 @@ def _one_encoder(runs: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 
 def points_of(runs: pd.DataFrame) -> pd.DataFrame:
-    """One for each generator and ratio: the mean over seeds. Baselines and controls are no points."""
+    """The points that metrics are correlated over: each generator and ratio's mean over seeds.
+
+    Baselines and controls are left out, since they have no synthetic images to score.
+    """
     mixes = runs[(runs["design"] == "ratios") & ~runs["generator"].isin([REAL, CONTROL]) & (runs["ratio"] > 0)]
     return mixes.groupby([*PANEL, "generator", "ratio"])[["map", *metric_columns(runs)]].mean().reset_index()

@@ -20,13 +20,13 @@ _ROUNDING = 1e-10
 
 
 def without_rounding(residuals: Floats, values: Floats) -> Floats:
-    """Ties stay ties, and what a fit explains wholly becomes constant."""
+    """Rounds floating-point error out of residuals, so that ties stay ties and a perfect fit leaves zeros."""
     unit = _ROUNDING * max(float(np.abs(values).max()), 1e-290)
     return np.asarray(np.round(residuals / unit) * unit)
 
 
 def residuals(values: Floats, ratios: Floats) -> Floats:
-    """From a straight line in the ratio."""
+    """What is left of the values once a straight line in the ratio is subtracted."""
     design = np.column_stack([np.ones(len(ratios)), ratios])
     return without_rounding(values - design @ np.linalg.lstsq(design, values)[0], values)
 
@@ -34,12 +34,14 @@ def residuals(values: Floats, ratios: Floats) -> Floats:
 def _correlate(method: str, first: Floats, second: Floats) -> tuple[float, float]:
     if len(first) < 3 or not np.ptp(first) or not np.ptp(second):
         return math.nan, math.nan
-    found = (stats.pearsonr if method == "pearson" else stats.spearmanr)(first, second)
-    p = float(found.pvalue)
+    correlate = stats.pearsonr if method == "pearson" else stats.spearmanr
+    result = correlate(first, second)
+    p_value = float(result.pvalue)
     if method == "spearman":
         # SciPy's approximation gives a perfect ranking p = 0, though one order in n! is perfect by chance.
-        p = max(p, math.exp(-math.lgamma(len(first) + 1)) * 2)
-    return float(found.statistic), p
+        chance_of_one_order = math.exp(-math.lgamma(len(first) + 1))
+        p_value = max(p_value, 2 * chance_of_one_order)
+    return float(result.statistic), p_value
 
 
 def columns_for(panel: pd.DataFrame, metric: str) -> tuple[Floats, Floats, Floats]:
@@ -60,7 +62,7 @@ def correlations(points: pd.DataFrame, testable: Collection[tuple[str, str]]) ->
             views = {"raw": (values, scores), "residual": (residuals(values, ratios), residuals(scores, ratios))}
             # Around a line through three points, any two sets of residuals are in proportion.
             if len(values) <= 3 and np.ptp(ratios):
-                views["residual"] = (values[:0], scores[:0])
+                views["residual"] = (np.empty(0), np.empty(0))
             for (view, pair), method in itertools.product(views.items(), ("pearson", "spearman")):
                 r, p = _correlate(method, *pair)
                 rows.append(key | {"metric": metric, "view": view, "method": method, "r": r, "p": p, "n": len(values)})
@@ -78,12 +80,16 @@ def residual_spearman(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def key_metrics(table: pd.DataFrame, init: str) -> list[str]:
-    own = residual_spearman(table[table["init"] == init])
-    return list(own["r"].abs().groupby(own["metric"]).max().dropna().nlargest(_KEY_METRICS).index)
+    """The metrics whose residual correlation is strongest in any dataset."""
+    rows = residual_spearman(table[table["init"] == init])
+    strongest = rows["r"].abs().groupby(rows["metric"]).max()
+    return list(strongest.dropna().nlargest(_KEY_METRICS).index)
 
 
 def at_budgets(panel: pd.DataFrame) -> dict[float, pd.DataFrame]:
-    return {budget: own for budget in BUDGETS if len(own := panel[np.isclose(panel["ratio"], budget)])}
+    """The points at each of the ratios `BUDGETS` that has any."""
+    by_budget = {budget: panel[np.isclose(panel["ratio"], budget)] for budget in BUDGETS}
+    return {budget: points for budget, points in by_budget.items() if len(points)}
 
 
 def robustness(points: pd.DataFrame) -> pd.DataFrame:
@@ -99,11 +105,13 @@ def robustness(points: pd.DataFrame) -> pd.DataFrame:
                 continue
             row = key | {"metric": metric, "coefficient": math.nan, "p": math.nan}
             effects = (ratios[:, None] == np.unique(ratios)).astype(float)
-            within = without_rounding(values - effects @ (values @ effects / effects.sum(axis=0)), values)
+            ratio_means = values @ effects / effects.sum(axis=0)
+            within = without_rounding(values - effects @ ratio_means, values)
             if within.any() and len(values) > effects.shape[1] + 1 and np.ptp(scores):
                 fit = OLS(scores, np.column_stack([within / within.std(), effects])).fit()
                 row |= {"coefficient": fit.params[0] / within.std(), "p": fit.pvalues[0]}
-            for budget, own in budgets.items():
-                row[f"spearman_at_{budget:g}"] = _correlate("spearman", *columns_for(own, metric)[:2])[0]
+            for budget, budget_points in budgets.items():
+                budget_values, budget_scores, _ = columns_for(budget_points, metric)
+                row[f"spearman_at_{budget:g}"], _ = _correlate("spearman", budget_values, budget_scores)
             rows.append(row)
     return pd.DataFrame(rows)

@@ -36,7 +36,9 @@ def analyse(
     """
     runs, notes = clean(table, recipes)
     points = points_of(runs)
-    level = LEVEL / 2 / max(1, len(points[PANEL].drop_duplicates()))
+    # The chance of a false claim is shared between the two kinds of claim, and between the panels.
+    panel_count = len(points[PANEL].drop_duplicates())
+    level = LEVEL / 2 / max(1, panel_count)
     gain_table = gains.gains(runs, resampled or {})
     permutation_table = permutations.permutations(points, level)
     correlation_table = correlations.correlations(points, permutations.testable_panels(permutation_table, level))
@@ -52,18 +54,20 @@ def analyse(
         "savings": savings.savings(runs),
         "strategies": gains.strategies(runs),
     }
-    verdicts = [
-        verdict(panel, own, {name: rows_of(found, panel) for name, found in tables.items()}, level)
-        for panel, own in groups(runs, PANEL)
-    ]
+    verdicts = []
+    for panel, panel_runs in groups(runs, PANEL):
+        panel_tables = {name: rows_of(whole, panel) for name, whole in tables.items()}
+        verdicts.append(verdict(panel, panel_runs, panel_tables, level))
     return Findings(runs, tables, verdicts, notes + _left_out(runs, points, tables))
 
 
 def _left_out(runs: pd.DataFrame, points: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> list[str]:
-    notes, metrics = [], [metric for metric in metric_columns(runs) if points[metric].notna().any()]
+    notes = []
+    metrics = [metric for metric in metric_columns(runs) if points[metric].notna().any()]
     for panel, own in groups(points, PANEL):
         name = f"{panel['dataset']}, {panel['init']}"
-        if not (rows_of(runs[runs["design"] == "ratios"], panel)["generator"] == REAL).any():
+        ratio_runs = rows_of(runs[runs["design"] == "ratios"], panel)
+        if not (ratio_runs["generator"] == REAL).any():
             notes.append(f"{name}: no gains, as there is no baseline (the generator `real`).")
         if missing := own["generator"].nunique() * own["ratio"].nunique() - len(own):
             notes.append(

@@ -36,7 +36,8 @@ def gains(runs: pd.DataFrame, resampled: Resampled) -> pd.DataFrame:
     """A row for each generator and ratio, and for the control."""
     rows = []
     for panel, own in groups(runs[runs["design"] == "ratios"], PANEL):
-        baseline, controls = own[own["generator"] == REAL], own[own["generator"] == CONTROL]
+        baseline = own[own["generator"] == REAL]
+        controls = own[own["generator"] == CONTROL]
         if baseline.empty:
             continue
         for key, cell in groups(own[own["generator"] != REAL], ["generator", "ratio"]):
@@ -78,23 +79,31 @@ def _over_control(cell: pd.DataFrame, control: pd.DataFrame, resampled: Resample
 def _image_interval(cell: pd.DataFrame, others: pd.DataFrame, resampled: Resampled) -> tuple[float, float]:
     if others.empty or not resampled:
         return math.nan, math.nan
-    sides = [[(run.dataset, getattr(run, "run", "")) for run in side.itertuples()] for side in (cell, others)]
-    if not all(key in resampled for side in sides for key in side):
+    our_runs, their_runs = _run_keys(cell), _run_keys(others)
+    if not all(key in resampled for key in our_runs + their_runs):
         return math.nan, math.nan
-    ours, theirs = (np.mean([resampled[key] for key in side], axis=0) for side in sides)
+    ours = np.mean([resampled[key] for key in our_runs], axis=0)
+    theirs = np.mean([resampled[key] for key in their_runs], axis=0)
     low, high = np.nanquantile(ours - theirs, [0.025, 0.975])
     return low, high
 
 
-def best(runs: pd.DataFrame, gain_table: pd.DataFrame, level: float) -> pd.DataFrame:
-    """The winner on validation, and the paper's, on test.
+def _run_keys(runs: pd.DataFrame) -> list[tuple[Any, Any]]:
+    """The runs' keys in a `Resampled`. A table from outside a workspace may lack the column `run`."""
+    return [(run.dataset, getattr(run, "run", "")) for run in runs.itertuples()]
 
-    `sure_low` is below the true gain over the baseline of whichever mix was picked, except with the chance `level` in
-    all. So is `sure_over_control` for the gain over the control. `judged` marks the pick that the verdict is about.
+
+def best(runs: pd.DataFrame, gain_table: pd.DataFrame, level: float) -> pd.DataFrame:
+    """The mix that scores best on validation, and the one that scores best on test, which is how the paper picks.
+
+    `sure_low` is a lower bound on the true gain over the baseline, and `sure_over_control` on that over the control.
+    Each holds for all mixes at once, except with the chance `level`, so picking the best does not flatter it.
+    `judged` marks the pick that the verdict is about.
     """
+    if gain_table.empty:
+        return pd.DataFrame()
     rows = []
-    candidates = gain_table[gain_table["generator"] != CONTROL] if len(gain_table) else gain_table
-    for panel, cells in groups(candidates, PANEL) if len(candidates) else ():
+    for panel, cells in groups(gain_table[gain_table["generator"] != CONTROL], PANEL):
         own = rows_of(runs[runs["design"] == "ratios"], panel)
         deviation, freedom = run_noise(own)
         reach = stats.t.isf(level / len(cells), freedom) * deviation if freedom else math.nan
@@ -120,9 +129,13 @@ def _picks(cells: pd.DataFrame) -> tuple[dict[str, pd.Series[float]], str]:
 
     The bounds hold for whichever mix is picked, so the verdict can prefer one with enough runs to be judged.
     """
-    picks = {"validation": cells["val_map"]} if cells["val_map"].notna().any() else {}
-    picks["test"] = cells["map"]
-    split, scores = next(iter(picks.items()))
+    if cells["val_map"].notna().any():
+        split = "validation"
+        picks = {"validation": cells["val_map"], "test": cells["map"]}
+    else:
+        split = "test"
+        picks = {"test": cells["map"]}
+    scores = picks[split]
     is_repeated = (cells["seeds"] > 1) & scores.notna()
     preferences = {
         "with several seeds and a control": is_repeated & (cells["control_seeds"] > 1),
@@ -148,22 +161,30 @@ def run_noise(runs: pd.DataFrame) -> tuple[float, int]:
     With few repeats, each generator's scatter around a line in log ratio counts too. That errs on the high side.
     """
     cells = runs.groupby(["generator", "ratio"])["map"]
-    squares, freedom = float(((runs["map"] - cells.transform("mean")) ** 2).sum()), len(runs) - cells.ngroups
-    if 0 < freedom < _ENOUGH_FREEDOM:
-        for _, curve in groups(cells.agg(["mean", "size"]).reset_index().query("ratio > 0"), ["generator"]):
+    squares = float(((runs["map"] - cells.transform("mean")) ** 2).sum())
+    freedom = len(runs) - cells.ngroups
+    if not freedom:
+        return math.nan, 0
+    if freedom < _ENOUGH_FREEDOM:
+        mixes = cells.agg(["mean", "size"]).reset_index().query("ratio > 0")
+        for _, curve in groups(mixes, ["generator"]):
             if len(curve) > 2:
                 _, (residual, *_) = np.polynomial.polynomial.polyfit(
                     np.log(curve["ratio"]), curve["mean"], 1, full=True, w=np.sqrt(curve["size"])
                 )
-                squares, freedom = squares + float(np.sum(residual)), freedom + len(curve) - 2
-    return math.sqrt(squares / freedom) if freedom else math.nan, freedom
+                squares += float(np.sum(residual))
+                freedom += len(curve) - 2
+    return math.sqrt(squares / freedom), freedom
 
 
 def per_hour(gain_table: pd.DataFrame, minutes_per_image: Mapping[tuple[str, str], float]) -> pd.DataFrame:
     """What each generator's best mix on validation gains over the control, against the review that it took."""
+    if gain_table.empty:
+        return pd.DataFrame()
     rows = []
-    for key, cells in groups(gain_table, [*PANEL, "generator"]) if len(gain_table) else ():
-        if (minutes := minutes_per_image.get((key["dataset"], key["generator"]))) and cells["val_map"].notna().any():
+    for key, cells in groups(gain_table, [*PANEL, "generator"]):
+        minutes = minutes_per_image.get((key["dataset"], key["generator"]))
+        if minutes and cells["val_map"].notna().any():
             winner = cells.iloc[int(cells["val_map"].argmax())]
             hours = minutes * winner["n_synthetic"] / 60
             facts = {name: winner[name] for name in ("ratio", "gain", "over_control")}
@@ -177,13 +198,16 @@ def strategies(runs: pd.DataFrame) -> pd.DataFrame:
     for panel, own in groups(runs[runs["design"] == "strategies"], PANEL):
         real = own[own["generator"] == REAL]
         for key, cell in groups(own[own["strategy"].isin(["mixed", "pretrain-finetune"])], ["generator", "ratio"]):
-            mixed, tuned = (cell[cell["strategy"] == name] for name in ("mixed", "pretrain-finetune"))
-            for comparison, pair in {
+            mixed = cell[cell["strategy"] == "mixed"]
+            tuned = cell[cell["strategy"] == "pretrain-finetune"]
+            comparisons = {
                 "pretrain-finetune less mixed": (tuned, mixed),
                 "pretrain-finetune less real-only": (tuned, real),
                 "mixed less real-only": (mixed, real),
-            }.items():
+            }
+            for comparison, (ours, theirs) in comparisons.items():
                 for score in ("map", "map50"):
-                    if (found := paired(*pair, column=score))["pairs"]:
-                        rows.append(panel | key | {"comparison": comparison, "score": score} | found)
+                    difference = paired(ours, theirs, column=score)
+                    if difference["pairs"]:
+                        rows.append(panel | key | {"comparison": comparison, "score": score} | difference)
     return pd.DataFrame(rows)

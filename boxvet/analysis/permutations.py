@@ -25,7 +25,7 @@ _TIE = 1e-9
 
 
 def generators_needed(level: float) -> int:
-    """With fewer, even the one best order of the generators is likelier than `level`."""
+    """The fewest generators that can pass: with fewer, even a perfect ranking has a chance above `level`."""
     return next(count for count in range(3, 20) if 1 / math.factorial(count) <= level)
 
 
@@ -37,19 +37,29 @@ def full_grid(panel: pd.DataFrame) -> tuple[list[str], Floats, Floats]:
     scored = panel.dropna(subset=metric_columns(panel), how="all")
     if scored.empty:
         return [], np.empty((0, 0, 0)), np.empty((0, 0))
-    has = scored.pivot(index="generator", columns="ratio", values="map").notna()
-    options = [has.loc[has.loc[:, own].all(axis=1), own] for _, own in has.iterrows()]
-    shared = max(options, key=lambda option: (len(option) > 2, option.size, len(option)))
+    shared = _largest_complete_part(scored)
     grid = panel[panel["generator"].isin(shared.index) & panel["ratio"].isin(shared.columns)]
     metrics = [metric for metric in metric_columns(panel) if grid[metric].notna().all()]
-    table = grid.sort_values(["generator", "ratio"])[[*metrics, "map"]].to_numpy().reshape(*shared.shape, -1)
-    table = np.stack([without_rounding(own - own.mean(axis=0), own) for own in np.moveaxis(table, -1, 0)], axis=-1)
-    varies = np.asarray(table[..., :-1].any(axis=(0, 1)))
-    return list(itertools.compress(metrics, varies)), table[..., :-1][..., varies], table[..., -1]
+    rows = grid.sort_values(["generator", "ratio"])[[*metrics, "map"]].to_numpy()
+    layers = np.moveaxis(rows.reshape(*shared.shape, -1), -1, 0)
+    centred = np.stack([without_rounding(layer - layer.mean(axis=0), layer) for layer in layers], axis=-1)
+    values, scores = centred[..., :-1], centred[..., -1]
+    varies = np.asarray(values.any(axis=(0, 1)))
+    return list(itertools.compress(metrics, varies)), values[..., varies], scores
+
+
+def _largest_complete_part(points: pd.DataFrame) -> pd.DataFrame:
+    """A table of generators by ratios in which every mix was trained. One with 3 generators or more is preferred."""
+    is_trained = points.pivot(index="generator", columns="ratio", values="map").notna()
+    options = []
+    for _, ratios in is_trained.iterrows():
+        generators = is_trained.loc[:, ratios].all(axis=1)
+        options.append(is_trained.loc[generators, ratios])
+    return max(options, key=lambda option: (len(option) > 2, option.size, len(option)))
 
 
 def permutations(points: pd.DataFrame, level: float) -> pd.DataFrame:
-    """A generator's ratios are no independent points, so mAP changes hands between whole generators.
+    """The mixes of one generator are not independent, so the test shuffles mAP between whole generators.
 
     `p` is for one metric. `p_any` is the chance that some metric would look this good, whichever, and
     `p_least` the lowest that it could be. A further metric would pass at `level` with `ENOUGH_POWER` if its true
@@ -92,7 +102,7 @@ class _Test:
 
     @cached_property
     def _orders(self) -> Integers:
-        """Each row hands the generators' mAPs out anew. The first leaves them where they are."""
+        """A permutation of the generators in each row. The first is the order that was observed."""
         count = len(self.scores)
         if math.factorial(count) <= _MOST_PERMUTATIONS:
             return np.array(list(itertools.permutations(range(count))))
@@ -111,13 +121,15 @@ class _Test:
 
     def _correlations_of(self, values: Floats) -> Floats:
         """The rank correlation with mAP, for each order and metric."""
-        ranks = stats.zscore(stats.rankdata(values.reshape(self.scores.size, -1), axis=0)).reshape(values.shape)
+        by_mix = values.reshape(self.scores.size, -1)
+        ranks = stats.zscore(stats.rankdata(by_mix, axis=0)).reshape(values.shape)
         score_ranks = stats.zscore(stats.rankdata(self.scores)).reshape(self.scores.shape)
+        # What generator g adds to the correlation of metric m if it is given the mAPs of generator h.
         products = np.einsum("grm,hr->ghm", ranks, score_ranks) / self.scores.size
         return np.asarray(sum(own[others] for own, others in zip(products, self._orders.T, strict=True)))
 
     def detectable_correlation(self, level: float) -> float:
-        """NaN if even the strongest would be missed too often."""
+        """The weakest true correlation that is found with `ENOUGH_POWER`. NaN if none is."""
         index = bisect.bisect_left(_PLANTED_CORRELATIONS, ENOUGH_POWER, key=lambda planted: self.power(planted, level))
         return _PLANTED_CORRELATIONS[index] if index < len(_PLANTED_CORRELATIONS) else math.nan
 
@@ -131,7 +143,10 @@ class _Test:
 
     @cached_property
     def _noise(self) -> Floats:
-        """Of variance 1. As much of it is common to a generator's ratios as in the study's typical metric."""
+        """Noise of variance 1 for the planted metrics.
+
+        As much of it is common to a generator's ratios as in the study's typical metric.
+        """
         generators, ratios = self.scores.shape
         common_share = float(np.median(self.values.mean(axis=1).var(axis=0) / self.values.var(axis=(0, 1))))
         random = np.random.default_rng(0)

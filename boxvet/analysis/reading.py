@@ -14,9 +14,9 @@ COUNTS = ("n_real", "n_real_upstream", "n_synthetic", "seed", "epochs", "n_certi
 SCORES = ("map", "map50", "val_map", "ultralytics_map", "map_small", "map_medium", "map_large")
 NUMBERS = (*COUNTS, *SCORES, "ratio", "real_share", "max_error")
 IGNORED = "ignored columns"
-"""In a table's `attrs`."""
+"""The key in a table's `attrs` that lists the columns that `typed` dropped."""
 
-# Another score of the detector would "predict" mAP perfectly.
+# Names of results of training. Taken for a metric, another score of the detector would "predict" mAP perfectly.
 _ABOUT_THE_RUN = (
     r"(?<![a-z])(m?a[pr]|loss|f1|fitness|time|seconds|epochs?)(?![a-z])|^\W*(\w+/)?(precision|recall)\W*b?\W*$"
 )
@@ -69,7 +69,7 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
 def _column_name(name: str) -> str:
     name = name.strip()
     if name.casefold().startswith(("ap50_", "ap50 ")):
-        return f"ap50_{name[5:]}"
+        return "ap50_" + name[len("ap50_") :]
     # dgm-eval, and so the paper, has "kd_value".
     plain = plain_name(name).replace("_value", "")
     return plain if plain in (*TEXTS, *NUMBERS) or plain.removesuffix("_sd") in COLUMNS else name

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,55 +21,91 @@ _FEWEST_GENERATORS = 4
 _MOST_PAIRS = 300
 
 
+class _Grid(NamedTuple):
+    """What `full_grid` returns."""
+
+    metrics: list[str]
+    values: Floats
+    scores: Floats
+
+    def values_of(self, metrics: list[str]) -> Floats:
+        return self.values[..., [self.metrics.index(metric) for metric in metrics]]
+
+
 def _merit(metric: str, values: Floats) -> Floats:
-    """Higher is better."""
+    """The metric's values, turned so that higher is better."""
     return {"higher": values, "lower": -values, "nearer 0": -np.abs(values)}[COLUMNS[metric].better]
 
 
 def screening(points: pd.DataFrame, correlation_table: pd.DataFrame) -> pd.DataFrame:
     """Averaged over the budgets. A tie for first place counts as a random pick among the tied."""
+    if correlation_table.empty:
+        return pd.DataFrame()
     rows = []
-    for key, panel in groups(points, PANEL) if len(correlation_table) else ():
+    known_metrics = [metric for metric in metric_columns(points) if metric in COLUMNS]
+    for key, panel in groups(points, PANEL):
         signals = residual_spearman(correlation_table[correlation_table["init"] == key["init"]])
         shortlist = set(signals.loc[signals["star"] | (signals["r"].abs() >= _STRONG), "metric"])
         budgets = at_budgets(panel)
-        for metric in (metric for metric in metric_columns(points) if metric in COLUMNS):
-            found = []
-            for values, scores, _ in (columns_for(own, metric) for own in budgets.values()):
-                merit = _merit(metric, values)
-                if len(merit) > 1 and np.ptp(merit):
-                    picked = scores[merit == merit.max()]
-                    tau = stats.kendalltau(merit, scores).statistic if np.ptp(scores) else math.nan
-                    found.append((tau, (picked == scores.max()).mean(), scores.max() - picked.mean()))
-            if found:
-                means = dict(zip(("tau", "top1", "regret"), pd.DataFrame(found).mean(), strict=True))
-                rows.append(
-                    key | {"metric": metric} | means | {"budgets": len(found), "shortlisted": metric in shortlist}
-                )
+        for metric in known_metrics:
+            picks = [pick for mixes in budgets.values() if (pick := _pick_by(metric, mixes))]
+            if picks:
+                means = dict(zip(picks[0], pd.DataFrame(picks).mean(), strict=True))
+                facts = {"budgets": len(picks), "shortlisted": metric in shortlist}
+                rows.append(key | {"metric": metric} | means | facts)
     return pd.DataFrame(rows)
+
+
+def _pick_by(metric: str, mixes: pd.DataFrame) -> dict[str, float] | None:
+    """How good the mix is that a metric picks at one budget. None if the metric cannot tell them apart."""
+    values, scores, _ = columns_for(mixes, metric)
+    merit = _merit(metric, values)
+    if len(merit) < 2 or not np.ptp(merit):
+        return None
+    picked = scores[merit == merit.max()]
+    return {
+        "tau": stats.kendalltau(merit, scores).statistic if np.ptp(scores) else math.nan,
+        "top1": (picked == scores.max()).mean(),
+        "regret": scores.max() - picked.mean(),
+    }
 
 
 def composite(points: pd.DataFrame) -> pd.DataFrame:
     """Of two generators that it was not fitted to, at the same ratio, how often does a predictor pick the better?
 
-    With one held out there would be nothing to pick between.
+    Generators are held out in pairs, since a single one leaves nothing to pick between.
     """
     rows = []
     for init, panels in groups(points, ["init"]):
-        grids = {key["dataset"]: full_grid(panel) for key, panel in groups(panels, ["dataset"])}
-        for dataset, (metrics, values, scores) in grids.items():
-            key, pairs = {"dataset": dataset} | init, _pairs(len(scores))
-            if len(scores) >= _FEWEST_GENERATORS and metrics:
-                folds = (_fit([(np.delete(values, pair, 0), np.delete(scores, pair, 0))]) for pair in pairs)
-                rows += [key | {"held_out": "generators"} | row for row in _judge(folds, pairs, values, scores)]
-            others = [grid for name, grid in grids.items() if name != dataset and grid[0]]
-            shared = [metric for metric in metrics if all(metric in grid[0] for grid in others)]
-            if others and shared and pairs:
-                *known, (own, _) = ((v[..., [m.index(x) for x in shared]], s) for m, v, s in (*others, grids[dataset]))
-                fitted = _fit([(_standard(v), _standard(s[..., None])[..., 0]) for v, s in known])
-                judged = _judge([fitted] * len(pairs), pairs, _standard(own), scores)
-                rows += [key | {"held_out": "dataset"} | row for row in judged]
+        grids = {key["dataset"]: _Grid(*full_grid(panel)) for key, panel in groups(panels, ["dataset"])}
+        for dataset, grid in grids.items():
+            key = {"dataset": dataset} | init
+            others = [other for name, other in grids.items() if name != dataset and other.metrics]
+            rows += [key | {"held_out": "generators"} | row for row in _hold_out_generators(grid)]
+            rows += [key | {"held_out": "dataset"} | row for row in _hold_out_dataset(grid, others)]
     return pd.DataFrame(rows)
+
+
+def _hold_out_generators(grid: _Grid) -> list[dict[str, object]]:
+    """Each pair of generators is judged by predictors that were fitted to the rest."""
+    if len(grid.scores) < _FEWEST_GENERATORS or not grid.metrics:
+        return []
+    pairs = _pairs(len(grid.scores))
+    folds = []
+    for pair in pairs:
+        rest = (np.delete(grid.values, pair, axis=0), np.delete(grid.scores, pair, axis=0))
+        folds.append(_fit([rest]))
+    return _judge(folds, pairs, grid.values, grid.scores)
+
+
+def _hold_out_dataset(grid: _Grid, others: list[_Grid]) -> list[dict[str, object]]:
+    """Each pair of generators is judged by predictors that were fitted to the other datasets."""
+    pairs = _pairs(len(grid.scores))
+    shared = [metric for metric in grid.metrics if all(metric in other.metrics for other in others)]
+    if not others or not shared or not pairs:
+        return []
+    fitted = _fit([(_standard(other.values_of(shared)), _standard(other.scores)) for other in others])
+    return _judge([fitted] * len(pairs), pairs, _standard(grid.values_of(shared)), grid.scores)
 
 
 def _pairs(count: int) -> list[tuple[int, int]]:
@@ -77,6 +114,7 @@ def _pairs(count: int) -> list[tuple[int, int]]:
 
 
 def _standard(values: Floats) -> Floats:
+    """In units of their standard deviation over the grid, so that datasets can be pooled."""
     spread = values.std(axis=(0, 1))
     return np.asarray(values / np.where(spread > 0, spread, np.inf))
 
@@ -85,13 +123,18 @@ def _fit(grids: list[tuple[Floats, Floats]]) -> dict[str, Floats]:
     """Each predictor's weights for the metrics."""
     values = np.vstack([(own - own.mean(axis=0)).reshape(-1, own.shape[-1]) for own, _ in grids])
     scores = np.concatenate([(own - own.mean(axis=0)).ravel() for _, own in grids])
-    spread = np.where(values.std(axis=0) > 1e-9 * np.abs(values).max(axis=0), values.std(axis=0), np.inf)
+    deviations = values.std(axis=0)
+    varies = deviations > 1e-9 * np.abs(values).max(axis=0)
+    spread = np.where(varies, deviations, np.inf)
     scaled = values / spread
     # The penalty is fixed at the data's own weight, since a handful of generators cannot also tune it.
-    ridge = np.linalg.solve(scaled.T @ scaled + len(scaled) * np.eye(len(spread)), scaled.T @ scores) / spread
+    penalty = len(scaled) * np.eye(len(spread))
+    ridge = np.linalg.solve(scaled.T @ scaled + penalty, scaled.T @ scores) / spread
     ranks = stats.rankdata(scaled, axis=0) - (len(scaled) + 1) / 2
     agreement = stats.rankdata(scores) @ ranks / np.maximum(np.linalg.norm(ranks, axis=0), 1e-9)
-    single = np.sign(agreement) * (np.arange(len(spread)) == np.abs(agreement).argmax())
+    best_metric = np.abs(agreement).argmax()
+    single = np.zeros(len(spread))
+    single[best_metric] = np.sign(agreement[best_metric])
     return {"composite": ridge, "best single metric": single, "random pick": np.zeros(len(spread))}
 
 
@@ -102,7 +145,10 @@ def _judge(
     for fitted, (first, second) in zip(folds, pairs, strict=True):
         gaps = scores[first] - scores[second]
         for predictor, weights in fitted.items():
-            right = (1 + np.sign((values[first] - values[second]) @ weights) * np.sign(gaps)) / 2
-            outcomes[predictor].append([right.mean(), ((1 - right) * np.abs(gaps)).mean()])
+            predicted_gaps = (values[first] - values[second]) @ weights
+            # 1 for a right pick, 0 for a wrong one, and a half for a tie.
+            right = (1 + np.sign(predicted_gaps) * np.sign(gaps)) / 2
+            regret = (1 - right) * np.abs(gaps)
+            outcomes[predictor].append([right.mean(), regret.mean()])
     means = {predictor: np.mean(own, axis=0) for predictor, own in outcomes.items()}
     return [{"predictor": predictor, "right": right, "regret": regret} for predictor, (right, regret) in means.items()]

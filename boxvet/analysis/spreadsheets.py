@@ -63,12 +63,12 @@ def plain_name(name: str) -> str:
 
 
 def has_decimal_points(texts: pd.DataFrame) -> bool:
-    """In columns of numbers. If so, a comma in one of them is no decimal mark."""
+    """Whether any of these columns of numbers has a point. If so, a comma in them is not a decimal mark."""
     return any(column.str.contains(".", regex=False).any() for _, column in texts.items())
 
 
 def read_numbers(texts: pd.Series[str], decimal_commas: bool, whole: bool) -> tuple[pd.Series[float], pd.Series[bool]]:
-    """The values, and where the text is neither a number nor a blank. With `whole`, a fraction is none."""
+    """The values, and a mask of the cells that are neither a number nor a blank. With `whole`, fractions are bad."""
     may_be_thousands = texts.str.fullmatch(_THOUSANDS)
     texts = texts.str.replace("\N{MINUS SIGN}", "-")
     if decimal_commas:

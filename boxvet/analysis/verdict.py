@@ -59,7 +59,8 @@ def _metrics(tables: dict[str, pd.DataFrame], runs: pd.DataFrame, level: float) 
     if not len(tables["correlations"]):
         return [], []
     count = int(tests["generators"].iloc[0]) if len(tests) else len(set(runs["generator"]) - {REAL, CONTROL})
-    if count < (needed := generators_needed(level)):
+    needed = generators_needed(level)
+    if count < needed:
         return [], [
             f"Too few generators to tell whether a metric predicts mAP: that takes {needed}, and there are {count}."
         ]
@@ -67,17 +68,21 @@ def _metrics(tables: dict[str, pd.DataFrame], runs: pd.DataFrame, level: float) 
         return [], ["No metric can be tested: each is constant across the generators, or has blanks."]
     if tests["p_least"].iloc[0] > level:
         return [], ["Too few runs to tell whether a metric predicts mAP: among so many, one would fit by chance."]
-    tests = tests.iloc[(-tests["r"].abs()).argsort(kind="stable")]
-    top, passed = tests.iloc[0], list(tests.loc[tests["p_any"] <= level, "metric"])
+    tests = tests.sort_values("r", key=lambda strengths: -strengths.abs(), kind="stable")
+    top = tests.iloc[0]
+    passed = list(tests.loc[tests["p_any"] <= level, "metric"])
     figures = (
         f"rank correlation {top['r']:+.2f} over {count} generators, p = {top['p_any']:.2g} among {len(tests)} metrics"
     )
     if not passed:
         return [], [f"No metric is shown to predict mAP. The nearest is {top['metric']} ({figures}).", _power(top)]
     sentence = f"{top['metric']} predicts which generator is better ({figures})"
-    if top["metric"] in COLUMNS and COLUMNS[top["metric"]].better == ("lower" if top["r"] > 0 else "higher"):
+    opposite_reading = "lower" if top["r"] > 0 else "higher"
+    if top["metric"] in COLUMNS and COLUMNS[top["metric"]].better == opposite_reading:
         sentence += ", though in the opposite direction to its usual reading"
-    return passed, [sentence + (f"; so do {', '.join(passed[1:4])}." if passed[1:] else ".")]
+    if runners_up := passed[1:4]:
+        sentence += f"; so do {', '.join(runners_up)}"
+    return passed, [f"{sentence}."]
 
 
 def _power(test: pd.Series[float]) -> str:
@@ -91,19 +96,21 @@ def _power(test: pd.Series[float]) -> str:
 
 
 def _savings(table: pd.DataFrame) -> list[str]:
-    if not len(table) or (mixed := table[(table["target"] == "map50") & (table["generator"] != REAL)]).empty:
+    if table.empty:
         return []
-    if (measured := mixed[mixed["flag"] == ""]).empty:
-        early = mixed[mixed["total_needed"] < mixed["smallest"]]
-        if len(early):
-            fit = early.iloc[int(early["saved"].argmax())]
-            outlook = _used_all(fit) or "Smaller ones would show the saving."
-            return [f"With {fit['generator']}, even the smallest mix beats all real images.", outlook]
-        reason = (
-            "any saving would be extrapolated" if (mixed["flag"] != "never").any() else "more data does not help them"
-        )
-        return [f"No mix reaches the mAP50 of all real images within the sizes that were trained: {reason}."]
-    return _describe_saving(measured.sort_values(["saved", "saved_in_training"]).iloc[-1])
+    mixed = table[(table["target"] == "map50") & (table["generator"] != REAL)]
+    if mixed.empty:
+        return []
+    measured = mixed[mixed["flag"] == ""]
+    if len(measured):
+        return _describe_saving(measured.sort_values(["saved", "saved_in_training"]).iloc[-1])
+    early = mixed[mixed["total_needed"] < mixed["smallest"]]
+    if len(early):
+        fit = early.iloc[int(early["saved"].argmax())]
+        outlook = _used_all(fit) or "Smaller ones would show the saving."
+        return [f"With {fit['generator']}, even the smallest mix beats all real images.", outlook]
+    reason = "any saving would be extrapolated" if (mixed["flag"] != "never").any() else "more data does not help them"
+    return [f"No mix reaches the mAP50 of all real images within the sizes that were trained: {reason}."]
 
 
 def _used_all(fit: pd.Series[float]) -> str | None:
@@ -133,14 +140,14 @@ def _describe_saving(fit: pd.Series[float]) -> list[str]:
 
 
 def _strategies(table: pd.DataFrame) -> list[str]:
+    if table.empty:
+        return []
+    comparisons = table.query("comparison == 'pretrain-finetune less mixed' and score == 'map'")
     sentences = []
-    if len(table):
-        for row in table.query("comparison == 'pretrain-finetune less mixed' and score == 'map'").to_dict("records")[
-            :3
-        ]:
-            noise = "one seed" if row["pairs"] < 2 else f"95% interval {row['low']:+.4f} to {row['high']:+.4f}"
-            sentences.append(
-                f"Pretraining on {row['generator']} and then fine-tuning differs from mixing "
-                f"by {row['mean']:+.4f} mAP ({noise})."
-            )
+    for row in comparisons.head(3).to_dict("records"):
+        noise = "one seed" if row["pairs"] < 2 else f"95% interval {row['low']:+.4f} to {row['high']:+.4f}"
+        sentences.append(
+            f"Pretraining on {row['generator']} and then fine-tuning differs from mixing "
+            f"by {row['mean']:+.4f} mAP ({noise})."
+        )
     return sentences

@@ -1,6 +1,7 @@
 """The report's figures. Colours are Okabe and Ito's, and no line is told by its colour alone."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,6 +31,7 @@ _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#
 _MARKERS = "os^Dv<>Pph"
 _LONGEST_NAME = 32
 _SCREENED = 8
+_NAMES_PER_LEGEND_COLUMN = 14
 _MOST_SAVINGS_PANELS = 24
 
 type Style = dict[str, Any]
@@ -42,10 +44,13 @@ def figures(findings: Findings) -> Iterator[tuple[str, str, Figure]]:
     styles |= {CONTROL: {"color": "#777777", "marker": "x"}, REAL: {"color": "black", "marker": ""}}
     for number, (_, own) in enumerate(groups(runs[runs["design"] == "ratios"], ["dataset"]), start=1):
         yield "curves", f"curves-{number}", _curves(own, styles)
-    if len(found := tables["correlations"]) and len(strengths := residual_spearman(found).dropna(subset="r")):
-        for number, (key, _) in enumerate(groups(strengths, ["init"]), start=1):
-            yield "correlations", f"correlations-{number}", _heatmaps(found, key["init"])
-        yield "residuals", "residuals", _scatter(points_of(runs), strengths, styles)
+    correlations = tables["correlations"]
+    if len(correlations):
+        strengths = residual_spearman(correlations).dropna(subset="r")
+        if len(strengths):
+            for number, (key, _) in enumerate(groups(strengths, ["init"]), start=1):
+                yield "correlations", f"correlations-{number}", _heatmaps(correlations, key["init"])
+            yield "residuals", "residuals", _scatter(points_of(runs), strengths, styles)
     if len(tables["screening"]):
         yield "screening", "screening", _screening(tables["screening"])
     if len(tables["savings"]) and (tables["savings"]["generator"] != REAL).any():
@@ -63,22 +68,23 @@ def _short(*names: str) -> str:
 
 def _panels(count: int, across: int = 3, width: float = 3.4, height: float = 2.8) -> tuple[Figure, list[Axes]]:
     across = min(count, across)
-    down = -(-count // across)
+    down = math.ceil(count / across)
     figure = Figure(figsize=(width * across + 1.6, height * down), layout="constrained")
     return figure, [figure.add_subplot(down, across, index + 1) for index in range(count)]
 
 
 def _legend(figure: Figure, styles: dict[str, Style]) -> None:
     handles = [Line2D([], [], **style) for style in styles.values()]
-    # Given like this, even names that start with an underscore are shown.
-    figure.legend(
-        handles, [f" {_short(name)}" for name in styles], loc="outside right upper", ncols=-(-len(styles) // 14)
-    )
+    # Matplotlib hides a label that starts with an underscore, so each starts with a space.
+    labels = [f" {_short(name)}" for name in styles]
+    figure.legend(handles, labels, loc="outside right upper", ncols=math.ceil(len(styles) / _NAMES_PER_LEGEND_COLUMN))
 
 
 def _curves(runs: pd.DataFrame, styles: dict[str, Style]) -> Figure:
-    columns = {"val_map": "Validation mAP"} if runs["val_map"].notna().any() else {}
-    panels = list(itertools.product(groups(runs, PANEL), (columns | {"map": "Test mAP"}).items()))
+    titles = {"val_map": "Validation mAP", "map": "Test mAP"}
+    if runs["val_map"].isna().all():
+        del titles["val_map"]
+    panels = list(itertools.product(groups(runs, PANEL), titles.items()))
     figure, all_axes = _panels(len(panels), across=2, width=4.2)
     for axes, ((key, own), (column, title)) in zip(all_axes, panels, strict=True):
         baseline = own.loc[own["generator"] == REAL, column]
@@ -86,7 +92,8 @@ def _curves(runs: pd.DataFrame, styles: dict[str, Style]) -> Figure:
             axes.axhline(baseline.mean(), color="black", linewidth=1)
             axes.axhspan(baseline.min(), baseline.max(), color="black", alpha=0.08, linewidth=0)
         for generator, curve in own[own["generator"] != REAL].groupby("generator"):
-            by_ratio, style = curve.groupby("ratio")[column], styles[str(generator)]
+            by_ratio = curve.groupby("ratio")[column]
+            style = styles[str(generator)]
             axes.plot(by_ratio.mean(), linewidth=1.2, **style)
             axes.vlines(by_ratio.min().index, by_ratio.min(), by_ratio.max(), color=style["color"], linewidth=1)
         axes.set(title=_short(*key.values()), xlabel="Synthetic images for each real one", ylabel=title, xlim=0)
@@ -96,24 +103,29 @@ def _curves(runs: pd.DataFrame, styles: dict[str, Style]) -> Figure:
 
 
 def _heatmaps(table: pd.DataFrame, init: str) -> Figure:
-    metrics, own = key_metrics(table, init), table[table["init"] == init]
+    metrics = key_metrics(table, init)
+    own = table[table["init"] == init]
     datasets = sorted(set(own["dataset"]))
-    longest = len(max(map(_short, datasets), key=len))
-    height = 1.2 + 0.24 * len(metrics) + 0.08 * longest * (len(datasets) > 1)
-    figure, all_axes = _panels(4, across=4, width=max(1.1 + 0.35 * len(datasets), 0.09 * longest), height=height)
-    for axes, (view, method) in zip(
-        all_axes, itertools.product(("raw", "residual"), ("pearson", "spearman")), strict=True
-    ):
+    longest_name = max(len(_short(dataset)) for dataset in datasets)
+    width = max(1.1 + 0.35 * len(datasets), 0.09 * longest_name)
+    height = 1.2 + 0.24 * len(metrics)
+    name_rotation = 0
+    if len(datasets) > 1:
+        name_rotation = 90
+        height += 0.08 * longest_name
+    figure, all_axes = _panels(4, across=4, width=width, height=height)
+    kinds = itertools.product(("raw", "residual"), ("pearson", "spearman"))
+    for axes, (view, method) in zip(all_axes, kinds, strict=True):
         cells = own[(own["view"] == view) & (own["method"] == method)]
         by_metric = cells.pivot(index="metric", columns="dataset")
-        r = by_metric["r"].reindex(index=metrics, columns=datasets).to_numpy()
+        strengths = by_metric["r"].reindex(index=metrics, columns=datasets).to_numpy()
         stars = by_metric["star"].reindex(index=metrics, columns=datasets).to_numpy()
-        axes.pcolormesh(r, cmap="PuOr", vmin=-1, vmax=1)
-        for row, column in np.argwhere(~np.isnan(r)):
-            text = f"{r[row, column]:.2f}" + ("*" if stars[row, column] else "")
-            colour = "white" if abs(r[row, column]) > 0.6 else "black"
+        axes.pcolormesh(strengths, cmap="PuOr", vmin=-1, vmax=1)
+        for row, column in np.argwhere(~np.isnan(strengths)):
+            text = f"{strengths[row, column]:.2f}" + ("*" if stars[row, column] else "")
+            colour = "white" if abs(strengths[row, column]) > 0.6 else "black"
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=8, color=colour, in_layout=False)
-        axes.set_xticks(np.arange(len(datasets)) + 0.5, map(_short, datasets), rotation=90 if len(datasets) > 1 else 0)
+        axes.set_xticks(np.arange(len(datasets)) + 0.5, map(_short, datasets), rotation=name_rotation)
         names = metrics if axes is all_axes[0] else []
         axes.set_yticks(np.arange(len(names)) + 0.5, map(_short, names))
         axes.set(title=f"{view} {method.title()}", ylim=(len(metrics), 0), frame_on=False)
@@ -127,7 +139,9 @@ def _scatter(points: pd.DataFrame, strengths: pd.DataFrame, styles: dict[str, St
     for axes, (key, own) in zip(all_axes, panels, strict=True):
         top = own.iloc[int(own["r"].abs().argmax())]
         shown = rows_of(points, key).dropna(subset=top["metric"])
-        x, y = (residuals(shown[name].to_numpy(), shown["ratio"].to_numpy()) for name in (top["metric"], "map"))
+        ratios = shown["ratio"].to_numpy()
+        x = residuals(shown[top["metric"]].to_numpy(), ratios)
+        y = residuals(shown["map"].to_numpy(), ratios)
         for generator in shown["generator"].unique():
             rows = (shown["generator"] == generator).to_numpy()
             axes.plot(x[rows], y[rows], linestyle="", **styles[generator])
@@ -156,9 +170,11 @@ def _savings(runs: pd.DataFrame, fits: pd.DataFrame) -> Figure:
     figure, all_axes = _panels(len(panels), width=3.8, height=3.2)
     for axes, (key, own) in zip(all_axes, panels, strict=True):
         trained = rows_of(runs[runs["map50"] < 1], key)
-        for fit in pd.concat([own, rows_of(fits[fits["generator"] == REAL], key)]).to_dict("records"):
+        real_fits = rows_of(fits[fits["generator"] == REAL], key)
+        for fit in pd.concat([own, real_fits]).to_dict("records"):
             curve = trained[(trained["generator"] == fit["generator"]) & (trained["real_share"] == fit["real_share"])]
-            ends, style = np.array([curve["total"].min(), curve["total"].max()]), styles[fit["real_share"]]
+            ends = np.array([curve["total"].min(), curve["total"].max()])
+            style = styles[fit["real_share"]]
             axes.loglog(curve["total"], 1 - curve["map50"], linestyle="", **style)
             axes.loglog(ends, 10 ** fit["beta"] * ends ** fit["gamma"], color=style["color"], linewidth=1)
         axes.axhline(1 - own["goal"].iloc[0], color="black", linestyle=":", linewidth=1)

@@ -54,36 +54,73 @@ def write_report(
     findings: Findings, backgrounds: Sequence[Background], first_commands: Sequence[str], folder: Path
 ) -> Path:
     """Files of an earlier report that no longer apply are removed, and nothing else."""
-    written, pictures = [PAGE], defaultdict[str, list[bytes]](list)
+    table_files = _write_tables(findings, folder)
+    figure_files, pictures = _write_figures(findings, folder)
+    page = _template().render(
+        findings=findings,
+        backgrounds=backgrounds,
+        first_commands=first_commands,
+        figures=pictures,
+        metrics=COLUMNS,
+        level=LEVEL,
+        rows=_rows,
+        panels=_by_panel,
+    )
+    write_file(folder / PAGE, page)
+    written = [PAGE, *table_files, *figure_files]
+    _remove_stale_files(folder, written)
+    write_file(folder / _WRITTEN, json.dumps(written))
+    return folder / PAGE
+
+
+def _write_tables(findings: Findings, folder: Path) -> list[str]:
+    """The names of the files."""
+    files = []
     for name, table in findings.tables.items():
         if len(table):
-            written.append(f"{name}.csv")
-            write_csv(folder / written[-1], list(table), table.itertuples(index=False))
+            file = f"{name}.csv"
+            write_csv(folder / file, list(table), table.itertuples(index=False))
+            files.append(file)
+    return files
+
+
+def _write_figures(findings: Findings, folder: Path) -> tuple[list[str], dict[str, list[bytes]]]:
+    """The names of the files, and the PNG pictures for each section of the page."""
+    files = []
+    pictures = defaultdict(list)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         for section, name, figure in figures(findings):
             for kind in ("png", "pdf"):
-                figure.savefig(content := io.BytesIO(), format=kind, dpi=120)
-                written.append(f"figures/{name}.{kind}")
-                write_file(folder / written[-1], content.getvalue())
-                pictures[section] += [content.getvalue()] * (kind == "png")
-                # Laying out is most of the work, and once does for both.
+                content = io.BytesIO()
+                figure.savefig(content, format=kind, dpi=120)
+                file = f"figures/{name}.{kind}"
+                write_file(folder / file, content.getvalue())
+                files.append(file)
+                if kind == "png":
+                    pictures[section].append(content.getvalue())
+                # Laying out is most of the work, so the PDF keeps the layout of the PNG.
                 figure.set_layout_engine("none")
+    return files, pictures
 
+
+def _template() -> jinja2.Template:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     templates.filters |= {"number": _number, "share": _share, "base64": lambda data: base64.b64encode(data).decode()}
     templates.tests["simulated"] = lambda annotator: annotator.startswith("simulated")
-    values = {"findings": findings, "backgrounds": backgrounds, "figures": pictures, "metrics": COLUMNS, "level": LEVEL}
-    values["first_commands"] = first_commands
-    write_file(folder / PAGE, templates.get_template("page.html").render(values, rows=_rows, panels=_by_panel))
+    return templates.get_template("page.html")
 
-    earlier = json.loads((folder / _WRITTEN).read_text()) if (folder / _WRITTEN).exists() else []
+
+def _remove_stale_files(folder: Path, written: Sequence[str]) -> None:
+    """Only files that the last report recorded as its own, since the user may keep others in the folder."""
+    if not (folder / _WRITTEN).exists():
+        return
+    earlier = json.loads((folder / _WRITTEN).read_text())
     for path in (*folder.glob("*.csv"), *folder.glob("figures/*")):
-        if (name := path.relative_to(folder).as_posix()) in earlier and name not in written:
+        name = path.relative_to(folder).as_posix()
+        if name in earlier and name not in written:
             path.unlink()
-    write_file(folder / _WRITTEN, json.dumps(written))
-    return folder / PAGE
 
 
 def _by_panel(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:

@@ -12,7 +12,7 @@ type Points = NDArray[np.floating[Any]]
 """One embedding in each row."""
 
 BLOCK = 2048
-# Beyond this many rows, single precision halves the time and its errors drown in the sample's own.
+# Beyond this many rows, single precision is used: it halves the time, and its errors are far below sampling noise.
 _MOST_ROWS_IN_DOUBLE = 4096
 
 
@@ -27,8 +27,10 @@ def as_points(values: ArrayLike, name: str, dimensions: int | None = None) -> Po
     except (TypeError, ValueError) as error:
         raise BadEmbeddings(f"{name} must be an array of numbers with one row for each image ({error}).") from error
     if not len(array):
-        return np.empty((0, dimensions or (array.shape[1] if array.ndim == 2 else 0)))
-    if array.ndim != 2 or array.shape[1] != (dimensions or array.shape[1] or 1):
+        own_width = array.shape[1] if array.ndim == 2 else 0
+        return np.empty((0, dimensions or own_width))
+    has_features = array.ndim == 2 and array.shape[1] > 0
+    if not has_features or (dimensions and array.shape[1] != dimensions):
         raise BadEmbeddings(f"{name} must have the shape (images, {dimensions or 'features'}), not {array.shape}.")
     if not np.isfinite([array.min(), array.max()]).all():
         raise BadEmbeddings(f"{name} holds NaN or infinite values.")
@@ -43,14 +45,22 @@ def centre(points: Points) -> NDArray[np.float64]:
     return np.asarray(points.mean(axis=0, dtype=np.float64))
 
 
+def centre_of_rows(points: Points, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+    total = sum(points[rows[part]].sum(axis=0, dtype=np.float64) for part in blocks(len(rows)))
+    return np.asarray(total / len(rows))
+
+
 def square_distances_from(points: Points, origin: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.concatenate([np.square(points[part] - origin).sum(axis=1) for part in blocks(len(points))])
 
 
 def scatter(points: Points, rows: NDArray[np.intp] | None = None) -> NDArray[np.float64]:
-    """The centred points' products: by feature, or by point where that is smaller. Both have the same eigenvalues."""
+    """The scatter matrix of the points in `rows`, or their Gram matrix if that is smaller.
+
+    Both have the same eigenvalues, apart from zeros.
+    """
     rows = np.arange(len(points)) if rows is None else rows
-    mean = sum(points[rows[part]].sum(axis=0, dtype=np.float64) for part in blocks(len(rows))) / len(rows)
+    mean = centre_of_rows(points, rows)
     if len(rows) <= points.shape[1]:
         centred = points[rows] - mean
         return np.asarray(centred @ centred.T)

@@ -20,7 +20,8 @@ class Cells:
             raise Undefined(f"it needs at least {_DIMENSIONS} images of each kind")
         lengths = np.linalg.norm(axes[:_DIMENSIONS], axis=1)
         spanned = lengths > 1e-7 * lengths[0]
-        self._mean, self._basis = centre(training), (axes[:_DIMENSIONS][spanned] / lengths[spanned, None]).T
+        self._mean = centre(training)
+        self._basis = (axes[:_DIMENSIONS][spanned] / lengths[spanned, None]).T
         points = self._project(training)
         if len(np.unique(points[:, 0].round(6))) < _CELLS:
             raise Undefined("nearly all images of one set are the same")
@@ -44,11 +45,17 @@ class Cells:
             if not len(usual):
                 raise Undefined("one of its three cells has no held-out image")
             if len(tested) > _FEWEST_IN_CELL:
-                usual.sort()
-                wins = (usual.searchsorted(tested, "left") + usual.searchsorted(tested, "right")).sum() / 2
-                pairs = len(usual) * len(tested)
-                scores.append((wins - pairs / 2 + 0.5) / np.sqrt(pairs * (len(usual) + len(tested) + 1) / 12))
+                scores.append(_mann_whitney_z(tested, usual))
                 weights.append(len(usual))
         if not scores:
             raise Undefined(f"none of its three cells has more than {_FEWEST_IN_CELL} images")
         return float(np.average(scores, weights=weights))
+
+
+def _mann_whitney_z(tested: NDArray[np.float64], usual: NDArray[np.float64]) -> float:
+    """Positive if the tested distances tend to be the larger. A tie counts as half a win."""
+    usual = np.sort(usual)
+    wins = (usual.searchsorted(tested, "left") + usual.searchsorted(tested, "right")).sum() / 2
+    pairs = len(usual) * len(tested)
+    deviation = np.sqrt(pairs * (len(usual) + len(tested) + 1) / 12)
+    return float((wins - pairs / 2 + 0.5) / deviation)

@@ -38,13 +38,22 @@ def average_precision(
 
     A detection inside one of an image's `crowds` counts neither way. The sizes need each image's count of `pixels`.
     """
-    found = {size: np.full((2, class_count), np.nan) for size in (SIZES if pixels else SIZES[:1])}
+    sizes = SIZES if pixels else ("all",)
+    ap = {size: np.full(class_count, np.nan) for size in sizes}
+    ap50 = np.full(class_count, np.nan)
+    each_image_once = np.ones((1, len(truth)))
     for size, class_id, matches in match(truth, predicted, class_count, crowds, pixels):
-        by_threshold = _by_threshold(matches, np.ones((1, len(truth))))
-        found[size][:, class_id] = by_threshold.mean(), by_threshold[0, 0]
-    ap, ap50 = found.pop("all")
-    by_size = {size: _mean(own[0]) for size, own in found.items()}
-    return AveragePrecision(_mean(ap), _mean(ap50), ap50.tolist(), ap.tolist(), by_size)
+        by_threshold = _by_threshold(matches, each_image_once)
+        ap[size][class_id] = by_threshold.mean()
+        if size == "all":
+            ap50[class_id] = by_threshold[0, 0]
+    return AveragePrecision(
+        map=_mean(ap["all"]),
+        map50=_mean(ap50),
+        ap50_by_class=ap50.tolist(),
+        ap_by_class=ap["all"].tolist(),
+        map_by_size={size: _mean(ap[size]) for size in sizes if size != "all"},
+    )
 
 
 def resampled_map(
@@ -54,7 +63,8 @@ def resampled_map(
     by_class = [
         _by_threshold(matches, counts).mean(axis=0) for *_, matches in match(truth, predicted, class_count, crowds)
     ]
-    return np.array([_mean(own) for own in np.reshape(by_class, (-1, len(counts))).T])
+    by_resample = np.reshape(by_class, (-1, len(counts))).T
+    return np.array([_mean(class_aps) for class_aps in by_resample])
 
 
 def _mean(values: Floats) -> float:
@@ -76,7 +86,11 @@ def _by_threshold(matches: Matches, counts: NDArray[Any]) -> Floats:
 
 
 def _area(weights: NDArray[Any], owners: NDArray[Any], hits: NDArray[Any], objects: Floats) -> Floats:
-    """Precision peaks only at hits, so the detections between two of them are counted in one sum."""
+    """The area under the precision-recall curve, for each resample.
+
+    `weights` says how often each resample takes each image, and `owners` is each detection's image, most confident
+    first. Precision peaks only at hits, so the detections between two of them are counted in one sum.
+    """
     from scipy.sparse import csr_array
 
     count = int(hits.sum())
@@ -85,10 +99,13 @@ def _area(weights: NDArray[Any], owners: NDArray[Any], hits: NDArray[Any], objec
     next_hit = np.cumsum(hits) - hits
     up_to_hit = csr_array((np.ones(len(hits), np.float32), (owners, next_hit)), shape=(weights.shape[1], count + 1))
     areas = []
-    for rows in np.array_split(np.arange(len(weights)), len(weights) * count // _CELLS_AT_ONCE + 1):
+    block_count = len(weights) * count // _CELLS_AT_ONCE + 1
+    for rows in np.array_split(np.arange(len(weights)), block_count):
         found = weights[rows][:, owners[hits]].cumsum(axis=1, dtype=float)
-        precision = found / np.maximum((weights[rows] @ up_to_hit)[:, :count].cumsum(axis=1, dtype=float), 1)
+        detected = (weights[rows] @ up_to_hit)[:, :count].cumsum(axis=1, dtype=float)
+        precision = found / np.maximum(detected, 1)
         envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-        reached = _RECALLS.searchsorted(found / np.maximum(objects[rows, None], 1), side="right")
+        recall = found / np.maximum(objects[rows, None], 1)
+        reached = _RECALLS.searchsorted(recall, side="right")
         areas.append((envelope * np.diff(reached, prepend=0)).sum(axis=1) / len(_RECALLS))
     return np.concatenate(areas)

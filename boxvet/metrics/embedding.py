@@ -32,14 +32,16 @@ class Reference:
     """The real side of `compare`, which is worked out once for any number of synthetic sets."""
 
     def __init__(self, real: ArrayLike, held_out: ArrayLike | None = None, seed: int = 0) -> None:
-        self._real, self._seed = as_points(real, "real"), seed
+        self._real = as_points(real, "real")
+        self._seed = seed
         self._given_held_out = as_points([] if held_out is None else held_out, "held_out", self._real.shape[1])
 
     def compare(self, synthetic: ArrayLike, only: Sequence[str] | None = None) -> Scores:
         wanted = list(EMBEDDING_METRICS if only is None else only)
         if unknown := set(wanted) - set(EMBEDDING_METRICS):
             raise BadEmbeddings(f"There is no metric {min(unknown)}. There are: {', '.join(EMBEDDING_METRICS)}.")
-        real, points = self._real, as_points(synthetic, "synthetic", self._real.shape[1])
+        real = self._real
+        points = as_points(synthetic, "synthetic", real.shape[1])
         scores = Scores()
         if reason := _degenerate(real, "real") or _degenerate(points, "synthetic"):
             scores.leave_out(wanted, reason)
@@ -89,10 +91,11 @@ class Reference:
     def _ball_metrics(self, points: Points) -> list[float]:
         if min(len(self._real), len(points)) <= NEIGHBOURS:
             raise Undefined(f"it needs more than {NEIGHBOURS} images of each kind")
-        return ball_metrics(*self._balls, Cloud(points, centre(self._real)))
+        real_cloud, real_neighbours = self._balls
+        return ball_metrics(real_cloud, real_neighbours, Cloud(points, centre(self._real)))
 
     def _ct(self, points: Points) -> float:
-        held_out = self._held_out
+        held_out = self._held_out  # Raises if there are none, before the costly clustering.
         return self._cells.statistic(held_out, points)
 
     def _modified_ct(self, points: Points) -> float:
@@ -101,6 +104,11 @@ class Reference:
 
 
 def _degenerate(points: Points, kind: str) -> str | None:
-    if len(points) < 2:
-        return f"there {'is only one' if len(points) else 'is no'} {kind} image"
-    return None if np.ptp(points, axis=0).any() else f"the features of the {kind} images are constant"
+    """Why no metric can be worked out for these points, if that is so."""
+    if not len(points):
+        return f"there is no {kind} image"
+    if len(points) == 1:
+        return f"there is only one {kind} image"
+    if not np.ptp(points, axis=0).any():
+        return f"the features of the {kind} images are constant"
+    return None

@@ -55,19 +55,25 @@ def match(
     pixels: Sequence[int] = (),
 ) -> Iterator[tuple[str, int, Matches]]:
     """For each size and class that has any box. Sizes other than "all" need each image's count of `pixels`."""
-    found, limit = defaultdict(list), detection_limit(truth)
+    limit = detection_limit(truth)
+    found = defaultdict(list)
     for part in blocks(len(truth), _IMAGES_AT_ONCE):
         evaluation = _evaluate(truth[part], predicted[part], class_count, crowds[part], pixels[part], limit)
         images = defaultdict(list)
         for image in filter(None, evaluation.evalImgs):
             size = SIZES[evaluation.params.areaRng.index(image["aRng"])]
-            counts = part.start + image["image_id"], np.count_nonzero(image["gtIgnore"] == 0), len(image["dtScores"])
-            images[size, int(image["category_id"])].append(
-                [*([count] for count in counts), image["dtScores"], image["dtMatches"] > 0, image["dtIgnore"] > 0]
-            )
+            images[size, int(image["category_id"])].append(_fields_of_matches(image, part.start))
         for key, own in images.items():
             found[key].append(Matches.joined(own))
-    return ((*key, Matches.joined(parts)) for key, parts in sorted(found.items()))
+    return ((size, class_id, Matches.joined(parts)) for (size, class_id), parts in sorted(found.items()))
+
+
+def _fields_of_matches(image: dict[str, Any], first_image: int) -> list[Any]:
+    """From pycocotools' record of one image, in a block that starts at `first_image`."""
+    image_id = first_image + image["image_id"]
+    objects = np.count_nonzero(image["gtIgnore"] == 0)
+    scores = image["dtScores"]
+    return [[image_id], [objects], [len(scores)], scores, image["dtMatches"] > 0, image["dtIgnore"] > 0]
 
 
 def _evaluate(
@@ -79,37 +85,38 @@ def _evaluate(
     limit: int,
 ) -> Any:
     with redirect_stdout(io.StringIO()):
-        sides = _as_coco(truth, crowds, class_count, pixels), _as_coco(predicted, (), class_count, pixels)
-        evaluation = COCOeval(*sides, "bbox")
-        evaluation.params.areaRng = evaluation.params.areaRng[: len(SIZES) if pixels else 1]
+        coco_truth = _as_coco(truth, crowds, class_count, pixels)
+        coco_predicted = _as_coco(predicted, (), class_count, pixels)
+        evaluation = COCOeval(coco_truth, coco_predicted, "bbox")
+        size_count = len(SIZES) if pixels else 1
+        evaluation.params.areaRng = evaluation.params.areaRng[:size_count]
         evaluation.params.maxDets = [limit]
         evaluation.evaluate()
     return evaluation
 
 
 def _as_coco(images: Sequence[Boxes], crowds: Sequence[Boxes], class_count: int, pixels: Sequence[int]) -> COCO:
-    rows = [
-        (image_id, is_crowd, row)
-        for is_crowd, kind in enumerate((images, crowds))
-        for image_id, boxes in enumerate(kind)
-        for row in boxes.to_rows()
-    ]
+    annotations: list[dict[str, Any]] = []
+    for is_crowd, boxes_by_image in ((0, images), (1, crowds)):
+        for image_id, boxes in enumerate(boxes_by_image):
+            image_area = pixels[image_id] if pixels else 1
+            for class_id, left, top, right, bottom, score in boxes.to_rows():
+                width, height = right - left, bottom - top
+                annotation = {
+                    "id": len(annotations) + 1,
+                    "image_id": image_id,
+                    "category_id": class_id,
+                    "bbox": [left, top, width, height],
+                    "area": width * height * image_area,
+                    "score": score,
+                    "iscrowd": is_crowd,
+                }
+                annotations.append(annotation)
     coco = COCO()
     coco.dataset = {
         "images": [{"id": image_id} for image_id in range(len(images))],
         "categories": [{"id": class_id} for class_id in range(class_count)],
-        "annotations": [
-            {
-                "id": number,
-                "image_id": image_id,
-                "category_id": class_id,
-                "bbox": [left, top, right - left, bottom - top],
-                "area": (right - left) * (bottom - top) * (pixels[image_id] if pixels else 1),
-                "score": score,
-                "iscrowd": is_crowd,
-            }
-            for number, (image_id, is_crowd, (class_id, left, top, right, bottom, score)) in enumerate(rows, start=1)
-        ],
+        "annotations": annotations,
     }
     coco.createIndex()
     return coco

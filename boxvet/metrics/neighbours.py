@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from boxvet.metrics.arrays import BadEmbeddings, Points, as_points, blocks, centre
 
 NEIGHBOURS = 5
-# Distances that differ by less than this many roundings of a typical square are ties, as between copies.
+# Distances tie, as between copies, if they differ by less than this many rounding errors of a typical one.
 _ROUNDINGS = 32
 
 
@@ -16,7 +16,8 @@ class Cloud:
     """Points, measured from an origin among them so that their distances lose no digits."""
 
     def __init__(self, points: Points, origin: NDArray[np.float64]) -> None:
-        self._points, self._origin = points, origin.astype(points.dtype)
+        self._points = points
+        self._origin = origin.astype(points.dtype)
         self.squares = np.concatenate([np.square(self[part]).sum(axis=1) for part in blocks(len(points))])
         self.tie = float(_ROUNDINGS * np.finfo(points.dtype).eps * self.squares.mean())
 
@@ -62,10 +63,12 @@ class Nearest(NamedTuple):
         return cls(np.zeros(count, dtype=np.intp), np.full(count, np.inf))
 
     def improve(self, rows: slice, columns: slice, table: Points) -> None:
+        """Takes a block of the table of distances, and keeps each row's nearest column if it is the best so far."""
         best = table.argmin(axis=1)
         distance = table[np.arange(len(table)), best]
         nearer = distance < self.distance[rows]
-        self.index[rows][nearer], self.distance[rows][nearer] = best[nearer] + columns.start, distance[nearer]
+        self.index[rows][nearer] = best[nearer] + columns.start
+        self.distance[rows][nearer] = distance[nearer]
 
 
 def nearest(real: ArrayLike, synthetic: ArrayLike) -> Nearest:
@@ -76,7 +79,8 @@ def nearest(real: ArrayLike, synthetic: ArrayLike) -> Nearest:
         raise BadEmbeddings("real is empty, so nothing is nearest.")
     found = Nearest.unknown(len(queries))
     if len(queries):
-        ours, theirs = (Cloud(points, centre(targets)) for points in (queries, targets))
+        origin = centre(targets)
+        ours, theirs = Cloud(queries, origin), Cloud(targets, origin)
         for rows in blocks(len(ours)):
             for columns in blocks(len(theirs)):
                 found.improve(rows, columns, ours.distances(rows, theirs, columns))
@@ -87,8 +91,11 @@ def nearest(real: ArrayLike, synthetic: ArrayLike) -> Nearest:
 def ball_metrics(real: Cloud, real_neighbours: Points, synthetic: Cloud) -> list[float]:
     """Precision, recall, density, coverage and the percentage of authentic points, in one pass over all pairs."""
     tie = max(real.tie, synthetic.tie)
-    real_radii, synthetic_radii = real_neighbours[:, -1] - tie, synthetic.own_neighbours()[:, -1] - tie
-    balls, found = np.zeros(len(synthetic)), Nearest.unknown(len(synthetic))
+    real_radii = real_neighbours[:, -1] - tie
+    synthetic_radii = synthetic.own_neighbours()[:, -1] - tie
+    # For each synthetic point, how many of the balls around real points hold it.
+    balls = np.zeros(len(synthetic))
+    found = Nearest.unknown(len(synthetic))
     recalled, covered = np.zeros((2, len(real)), dtype=bool)
     for rows in blocks(len(synthetic)):
         for columns in blocks(len(real)):
@@ -99,4 +106,6 @@ def ball_metrics(real: Cloud, real_neighbours: Points, synthetic: Cloud) -> list
             recalled[columns] |= (table < synthetic_radii[rows, None]).any(axis=0)
             found.improve(rows, columns, table)
     authentic = real_neighbours[found.index, 0] < found.distance - tie
-    return [(balls > 0).mean(), recalled.mean(), balls.mean() / NEIGHBOURS, covered.mean(), 100 * authentic.mean()]
+    precision = (balls > 0).mean()
+    density = balls.mean() / NEIGHBOURS
+    return [precision, recalled.mean(), density, covered.mean(), 100 * authentic.mean()]

@@ -22,8 +22,11 @@ def regime(images: Sequence[Boxes]) -> dict[str, float | None]:
     for count, same in by_count.items():
         if count > 1:
             # Stacked, since one image at a time is slow; and in blocks, since crowded images have many pairs.
-            for block in np.array_split(np.stack(same), min(len(same), len(same) * count**2 // _PAIRS_AT_ONCE + 1)):
-                overlaps += ((iou(block, block).sum(axis=(1, 2)) - count) / (count * (count - 1))).tolist()
+            block_count = min(len(same), len(same) * count**2 // _PAIRS_AT_ONCE + 1)
+            for block in np.array_split(np.stack(same), block_count):
+                # Each box has an IoU of 1 with itself, which is no pair.
+                sums = iou(block, block).sum(axis=(1, 2)) - count
+                overlaps += (sums / (count * (count - 1))).tolist()
     return {
         "boxes_per_image": len(sizes) / len(images),
         "small_share": float((sizes < SMALL).mean()) if len(sizes) else None,

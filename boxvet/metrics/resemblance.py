@@ -1,7 +1,8 @@
 """Whether a picture was made from a photo, judged on small grids of their colours.
 
-Looking alike proves nothing: frames of one camera share a background, and many photos share a white one. So a picture
-must have what the photo alone has, and the photo's look-alikes show what that is.
+Looking alike proves nothing: frames of one camera share a background, and many photos share a white one. So the photo
+is first compared with similar real images, its look-alikes. The cells in which it differs from all of them are its
+own cells, and a picture counts as made from the photo only if it matches it in those.
 """
 
 from collections.abc import Sequence
@@ -27,7 +28,8 @@ _CLEAR_SHARE, _TRACE_SHARE = 0.35, 0.08
 _BACKGROUND_PERCENTILE, _BACKGROUND_DIFFERENCE = 40, 12.0
 # A thumbnail's cells agree by chance so often that more of them must agree, and closely.
 _THUMBNAIL_OWN_SHARE, _THUMBNAIL_SHARE, _THUMBNAIL_DIFFERENCE = 0.15, 0.6, 2.0
-# What this many other held-out images show is a fixed camera's background. Fewer may be a burst of one photo.
+# What this many other held-out images show is taken for a fixed camera's background. If fewer show it, they may be
+# shots of the same moment, and it still counts as the photo's own.
 _FRAMES_OF_A_CAMERA = 3
 # Encoding and resizing move a fine cell by less than this; an object that came or went moves it by more.
 _NOISE = 20.0
@@ -75,9 +77,9 @@ class OwnCells:
         return OwnCells(self.photo, np.minimum(self.margins, nearest))
 
     def share_found_in(self, picture: Levels) -> float:
-        """Of these cells, those in which the picture is twice as near to the photo as any look-alike is.
+        """The share of these cells in which the picture is twice as near to the photo as any look-alike is.
 
-        0 if they are too few to go by.
+        It is 0 if the photo has too few own cells to judge by.
         """
         if self.share < _LEAST_OWN_SHARE:
             return 0.0

@@ -27,9 +27,12 @@ class ThumbnailIndex:
     def __init__(self, reference: Thumbnails) -> None:
         from scipy.spatial import KDTree
 
-        sample = reference[:: max(1, len(reference) // _ROWS_FOR_AXES)].astype(np.float32)
+        stride = max(1, len(reference) // _ROWS_FOR_AXES)
+        sample = reference[::stride].astype(np.float32)
         sample -= sample.mean(axis=0)
-        self._reference, self._axes = reference, np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:]
+        self._reference = reference
+        # The eigenvectors come in rising order of their eigenvalues.
+        self._axes = np.linalg.eigh(sample.T @ sample).eigenvectors[:, -_DIMENSIONS:]
         self._tree = KDTree(reference @ self._axes, _LEAF_SIZE, balanced_tree=False)
 
     def nearest(self, query: Thumbnails, count: int) -> list[int]:
@@ -44,6 +47,7 @@ class ThumbnailIndex:
         from scipy.spatial import KDTree
 
         reference = self._reference
+        # The tree measures Euclidean distance, and `limit` is a root mean square. The margin is for rounding.
         radius = limit * reference.shape[1] ** 0.5 + 0.01
         found = []
         points = queries @ self._axes
@@ -51,7 +55,8 @@ class ThumbnailIndex:
         close_together = KDTree(points, _LEAF_SIZE).indices
         for part in blocks(len(queries), _BLOCK):
             block = close_together[part]
-            neighbours = self._tree.query(points[block], k=most, distance_upper_bound=radius, workers=-1)[1]
+            _, neighbours = self._tree.query(points[block], k=most, distance_upper_bound=radius, workers=-1)
+            # Where the tree finds too few neighbours, it gives the index past the last row.
             rows, ranks = np.nonzero(neighbours < len(reference))
             columns = neighbours[rows, ranks]
             found.append((block[rows], columns, distances(queries[block[rows]], reference[columns])))

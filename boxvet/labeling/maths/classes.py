@@ -17,7 +17,7 @@ from boxvet.labeling.maths.edits import is_wrong
 from boxvet.labeling.maths.right_box import Tolerance
 
 _LEAST_CLASS_ERROR = 0.2
-# What a right draw adds to the evidence, as a share of the class's limit: about the mean of the test's bets.
+# What a right draw adds to the evidence, as a share of the class's limit. It is about the mean of `bound._GAPS`.
 _EVIDENCE_OF_A_DRAW = 0.7
 
 
@@ -83,7 +83,7 @@ def held_back_classes(
         places = np.array(own_places)
         unseen = int(sample.unseen[places].sum())
         allowed_in_class = allowed_wrong(limit, unseen)
-        # A common class cannot be that wrong unless the pool's own bound is false.
+        # A class this common needs no test of its own: it cannot exceed its limit unless the pool exceeds its own.
         if not unseen or allowed_in_class >= allowed:
             continue
         wrong = np.array([class_id in images[place].wrong for place in own_places])
@@ -95,7 +95,10 @@ def held_back_classes(
 
 
 def _sample_of_class(sample: Sample, places: Integers, wrong: Flags, limit: float) -> Sample:
-    """A draw that shows a class is a uniform draw from that class's images, so their part of a list is a sample too."""
+    """The part of a sample in which a class is proposed.
+
+    That is a valid sample too, since a draw that shows the class is a uniform draw from the class's images.
+    """
     decided = (sample.right | sample.wrong)[places]
     settled = int((places < sample.settled).sum())
     stake = allowed_wrong(limit, len(places)) + 1
@@ -104,7 +107,8 @@ def _sample_of_class(sample: Sample, places: Integers, wrong: Flags, limit: floa
 
 def _reviews_left(sample: Sample, missing_evidence: float, limit: float) -> int:
     unseen = int(sample.unseen.sum())
-    wrong_draws, right_draws = ((sample.drawn & outcome).sum() for outcome in (sample.wrong, sample.right))
+    wrong_draws = (sample.drawn & sample.wrong).sum()
+    right_draws = (sample.drawn & sample.right).sum()
     if wrong_draws > limit * (wrong_draws + right_draws):
         return unseen
     return min(unseen, math.ceil(missing_evidence / (_EVIDENCE_OF_A_DRAW * limit)))

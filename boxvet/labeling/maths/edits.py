@@ -7,8 +7,13 @@ import numpy as np
 from boxvet.boxes import Boxes, Floats, iou
 from boxvet.labeling.maths.right_box import Tolerance
 
-# Modelled seconds: to look at an image, and to check, delete, relabel, adjust and draw a box.
-LOOK, CHECK, DELETE, RELABEL, ADJUST, DRAW = 2.0, 0.5, 2.0, 2.0, 4.0, 7.0
+# The modelled seconds that it takes to look at an image, and to do each thing to a box.
+LOOK = 2.0
+CHECK = 0.5
+DELETE = 2.0
+RELABEL = 2.0
+ADJUST = 4.0
+DRAW = 7.0
 ADJUSTABLE_IOU = 0.3
 """A box that overlaps its object less than this is deleted and drawn again."""
 _REPLACE = DELETE + DRAW
@@ -86,7 +91,10 @@ def is_wrong(proposal: Boxes, truth: Boxes | None, tolerance: Tolerance) -> bool
 
 
 def seconds_saved_by_showing(candidates: Boxes, truth: Boxes, tolerance: Tolerance) -> Floats:
-    """For each box, if all the more confident ones are shown. So hiding weak boxes changes nothing for the others."""
+    """What showing each box saves, given that all the more confident ones are shown.
+
+    So a box's saving does not depend on weaker boxes, and holds for any threshold.
+    """
     savings = _savings(candidates, truth, tolerance)
     overlaps = iou(candidates.xyxy, truth.xyxy)
     saved = np.full(len(candidates), -CHECK - DELETE)

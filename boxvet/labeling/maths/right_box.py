@@ -1,4 +1,4 @@
-"""When a box is right. The bound, the thresholds, the risks, the checks and the simulated annotator all ask here."""
+"""The one definition of a right box, which the bound, thresholds, risks, checks and simulated annotator share."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ type Size = tuple[int, int]
 # On an object with less area than a square of this side, two careful people's boxes can have a low IoU.
 # So there, each side of a box may be this far off instead. Both are in pixels.
 SMALL_SIDE, SLIP = 32, 2
-# Corners are stored as rounded shares of the image, which must not decide a case on the line.
+# Corners are stored as rounded shares of the image. These margins keep a box exactly at a limit from failing by that.
 _IOU_ROUNDING, _PIXEL_ROUNDING = 1e-9, 0.01
 
 

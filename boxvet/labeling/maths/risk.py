@@ -17,6 +17,8 @@ _SAME_OBJECT = 0.3
 _FOLDS = 5
 # With fewer right or wrong reviews than this, a comparison of two models is noise.
 _FEWEST_OF_A_KIND = 15
+# Of the columns that `describe` gives.
+_MEAN_CONFIDENCE = 0
 _CONFIDENCE_ONLY = slice(0, 2)
 
 
@@ -54,10 +56,15 @@ class Risks:
 
 
 def assess(unseen: Floats, known: Floats, wrong: NDArray[np.bool_], learned: bool) -> Risks:
-    """Rank the rows of `unseen`. The plain model ranks by mean confidence, and fits only what that is worth."""
+    """Ranks the rows of `unseen`, by a model that is fitted to the `known` rows and whether they were `wrong`.
+
+    Unless `learned`, the order is by mean confidence, and the model only turns that into chances.
+    """
     columns = slice(None) if learned else _CONFIDENCE_ONLY
-    chances = _fit(known, wrong, columns).predict_proba(_scaled(unseen)[:, columns])[:, 1]
-    return Risks(chances, np.argsort(-chances if learned else unseen[:, 0], kind="stable"))
+    model = _fit(known, wrong, columns)
+    chances = model.predict_proba(_scaled(unseen)[:, columns])[:, 1]
+    safety = -chances if learned else unseen[:, _MEAN_CONFIDENCE]
+    return Risks(chances, np.argsort(safety, kind="stable"))
 
 
 def learning_wins(reviewed: Floats, wrong: NDArray[np.bool_]) -> bool:
@@ -76,13 +83,15 @@ def learning_wins(reviewed: Floats, wrong: NDArray[np.bool_]) -> bool:
         for chances, learned in ((plain, False), (full, True)):
             chances[held_out] = assess(reviewed[held_out], reviewed[fitted], wrong[fitted], learned).chances
     gains = np.log(np.where(wrong, full / plain, (1 - full) / (1 - plain)))
-    ranks_better = roc_auc_score(wrong, full) > roc_auc_score(wrong, -reviewed[:, 0])
-    return bool(ranks_better and gains.mean() > gains.std() / np.sqrt(len(gains)))
+    standard_error = gains.std() / np.sqrt(len(gains))
+    ranks_better = roc_auc_score(wrong, full) > roc_auc_score(wrong, -reviewed[:, _MEAN_CONFIDENCE])
+    return bool(ranks_better and gains.mean() > standard_error)
 
 
 def _scaled(rows: Floats) -> Floats:
-    """So that one penalty suits all columns."""
-    return np.column_stack([2 * logit(rows[:, 0].clip(0.2, 0.98)), 3 * rows[:, 1:]])
+    """Brings the columns to similar ranges, since the regression has one penalty for all of them."""
+    confidence = logit(rows[:, _MEAN_CONFIDENCE].clip(0.2, 0.98))
+    return np.column_stack([2 * confidence, 3 * rows[:, 1:]])
 
 
 def _fit(rows: Floats, wrong: NDArray[np.bool_], columns: slice) -> LogisticRegression:

@@ -19,7 +19,7 @@ _OVERLAPS = (1.0, 0.5, 0.3)
 _BLUR = 0.15
 # Imaginary boxes that are right as often as their scores say. They decide where there is no evidence.
 _IMAGINED = np.linspace(0.05, 0.95, 10)
-# All classes together weigh as much, for each one, as this many doubtful boxes of its own.
+# A class with few boxes borrows from the evidence of all classes, which counts as this many doubtful boxes of its own.
 _BORROWED_BOXES = 20
 _DOUBTFUL = 0.7
 
@@ -47,15 +47,19 @@ class Cut:
 
     def apply(self, candidates: Boxes) -> Boxes:
         boxes = _without_doubles(candidates, self.overlap)
-        least = np.where(_is_first(boxes), *np.array([self.first_thresholds, self.thresholds])[:, boxes.classes])
+        least = np.where(
+            _is_first(boxes), np.take(self.first_thresholds, boxes.classes), np.take(self.thresholds, boxes.classes)
+        )
         return boxes[boxes.scores >= least]
 
 
 def _is_first(boxes: Boxes) -> NDArray[np.bool_]:
+    """Marks the image's most confident box, and any that tie with it."""
     return np.asarray(boxes.scores == boxes.scores.max(initial=0))
 
 
 def _without_doubles(boxes: Boxes, overlap: float) -> Boxes:
+    """Non-maximum suppression across classes."""
     if overlap >= 1 or len(boxes) < 2:
         return boxes
     boxes = boxes[np.argsort(-boxes.scores, kind="stable")]
@@ -70,22 +74,31 @@ def _without_doubles(boxes: Boxes, overlap: float) -> Boxes:
 def choose_cut(examples: Sequence[Example], class_count: int, least_iou: float) -> Cut:
     """Of equally good cuts, the one that hides no overlapping box."""
     options = [_best_cut(examples, class_count, least_iou, overlap) for overlap in _OVERLAPS]
-    return max(options, key=lambda option: round(option[0], 6))[1]
+    _, cut = max(options, key=lambda option: round(option.seconds_saved, 6))
+    return cut
 
 
-def _best_cut(examples: Sequence[Example], class_count: int, least_iou: float, overlap: float) -> tuple[float, Cut]:
-    """The seconds that it saves against showing nothing, and the cut."""
+class _Option(NamedTuple):
+    seconds_saved: float
+    """Against showing no box."""
+    cut: Cut
+
+
+def _best_cut(examples: Sequence[Example], class_count: int, least_iou: float, overlap: float) -> _Option:
     columns = [np.empty((5, 0))]
     for candidates, truth, size, weight in examples:
         boxes = _without_doubles(candidates, overlap)
         seconds = seconds_saved_by_showing(boxes, truth, Tolerance(least_iou, size))
         columns.append(np.stack([_is_first(boxes), boxes.classes, boxes.scores, seconds, np.full(len(boxes), weight)]))
     table = np.hstack(columns)
-    others, first = (_best_thresholds(table[1:, table[0] == is_first], class_count) for is_first in (0, 1))
-    return others[0] + first[0], Cut(others[1], first[1], overlap)
+    is_first, box_columns = table[0].astype(bool), table[1:]
+    saved_by_others, thresholds = _best_thresholds(box_columns[:, ~is_first], class_count)
+    saved_by_first, first_thresholds = _best_thresholds(box_columns[:, is_first], class_count)
+    return _Option(saved_by_others + saved_by_first, Cut(thresholds, first_thresholds, overlap))
 
 
 def _best_thresholds(boxes: Floats, class_count: int) -> tuple[float, list[float]]:
+    """The seconds saved, and each class's threshold. `boxes` has a column for each box."""
     classes, scores, seconds, weights = boxes
     saved = np.zeros((class_count, len(_THRESHOLDS)))
     np.add.at(saved, classes.astype(int), weights[:, None] * _seconds_saved(scores, seconds))
@@ -108,8 +121,9 @@ def logit(shares: Floats) -> Floats:
 
 
 def correction_seconds(examples: Sequence[Example], cut: Cut, least_iou: float) -> float:
-    """Beyond what it takes to look at the images and check their true boxes."""
-    return sum(
-        weight * (work(cut.apply(candidates), truth, Tolerance(least_iou, size)).seconds - LOOK - CHECK * len(truth))
-        for candidates, truth, size, weight in examples
-    )
+    """The time that correcting takes, beyond what it takes to look at the images and check their true boxes."""
+    extra_seconds = []
+    for candidates, truth, size, weight in examples:
+        seconds = work(cut.apply(candidates), truth, Tolerance(least_iou, size)).seconds
+        extra_seconds.append(weight * (seconds - LOOK - CHECK * len(truth)))
+    return sum(extra_seconds)

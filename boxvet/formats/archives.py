@@ -88,10 +88,12 @@ def _batch_shape(file: IO[bytes], path: Path) -> tuple[int, int, int, int]:
         shape, fortran_order, dtype = read_header(file)
     except ValueError as error:
         raise BoxvetError(f"{path} does not hold a NumPy array ({error}).") from error
-    if dtype != np.uint8 or len(shape) != 4 or shape[3] not in (1, 3) or fortran_order or min(shape) < 1:
+    is_batch = len(shape) == 4 and shape[3] in (1, 3) and min(shape) >= 1
+    if not is_batch or dtype != np.uint8 or fortran_order:
         raise NotABatch(
             f"{path} holds {dtype} of shape {shape}. Save a C-ordered uint8 array of N x height x width x 3."
         )
-    if shape[1] * shape[2] * shape[3] > _MOST_PICTURE_BYTES:
-        raise BoxvetError(f"The pictures in {path} are {shape[2]} x {shape[1]}, which is over the limit on pixels.")
-    return shape[0], shape[1], shape[2], shape[3]
+    count, height, width, channels = shape
+    if height * width * channels > _MOST_PICTURE_BYTES:
+        raise BoxvetError(f"The pictures in {path} are {width} x {height}, which is over the limit on pixels.")
+    return count, height, width, channels

@@ -32,7 +32,8 @@ def listed_names(tree: Tree) -> list[str] | None:
     lists = {file: read_class_list(file) for file in find_class_lists(tree)}
     if not lists:
         return None
-    longest, names = max(lists.items(), key=lambda item: len(item[1]))
+    longest = max(lists, key=lambda file: len(lists[file]))
+    names = lists[longest]
     for file, own in lists.items():
         if own != names[: len(own)]:
             raise BoxvetError(

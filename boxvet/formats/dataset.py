@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from boxvet.boxes import Boxes
+from boxvet.boxes import Boxes, turned
 
 type Row = tuple[int, float, float, float, float]
 """Class, left, top, right, bottom."""
@@ -64,6 +64,7 @@ class Entry:
     reference: str = ""
     """How the annotation names the image, if it had to be searched for."""
     hints: str = ""
+    """What else that search went by. As a rule it is the path of the annotation file."""
 
 
 @dataclass
@@ -106,10 +107,11 @@ class Annotations:
         """Gives the classes the ids of their names in `ordered`."""
         ids = {name: index for index, name in enumerate(ordered)}
         new_id = {old: ids[name] for old, name in enumerate(self.classes)} | {ANY_CLASS: ANY_CLASS}
-        self.classes, self._class_ids = ordered, ids
+        self.classes = ordered
+        self._class_ids = ids
         for entry in self.entries:
-            entry.rows = [(new_id[c], left, top, right, bottom) for c, left, top, right, bottom in entry.rows]
-            entry.crowds = [(new_id[c], left, top, right, bottom) for c, left, top, right, bottom in entry.crowds]
+            entry.rows = [(new_id[old], left, top, right, bottom) for old, left, top, right, bottom in entry.rows]
+            entry.crowds = [(new_id[old], left, top, right, bottom) for old, left, top, right, bottom in entry.crowds]
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +144,7 @@ def clean_name(name: str) -> str:
 
 
 def split_named(*names: str) -> str:
-    """The split that the first telling name speaks of, as in instances_val2017.json; else "train"."""
+    """The split in the first of these names that has a split's word, as instances_val2017.json does; else "train"."""
     for name in names:
         for word in reversed(re.findall(r"[a-z]+", name.lower())):
             if word in _SPLIT_WORDS:
@@ -150,9 +152,25 @@ def split_named(*names: str) -> str:
     return "train"
 
 
+def names_upwards(source: str) -> list[str]:
+    """A path's file name and then its folders, innermost first: the order in which they decide its split."""
+    return source.split("/")[::-1]
+
+
+def folders_upwards(source: str) -> list[str]:
+    """The same without the file's own name, for files that are named after an image."""
+    return names_upwards(source)[1:]
+
+
 def enclosing(class_id: int, points: Iterable[tuple[float, float]]) -> Row:
     xs, ys = zip(*points, strict=True)
     return class_id, min(xs), min(ys), max(xs), max(ys)
+
+
+def turned_row(row: Row, degrees: float) -> Row:
+    """The box around one that is turned clockwise about its centre."""
+    class_id, left, top, right, bottom = row
+    return class_id, *turned(left, top, right, bottom, degrees, (left + right) / 2, (top + bottom) / 2)
 
 
 def sized_row(class_id: int, box: object) -> Row:

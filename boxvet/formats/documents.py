@@ -21,6 +21,7 @@ MOST_XML_BYTES = 500 * 10**6
 MOST_TEXT_BYTES = 200 * 10**6
 MOST_YAML_BYTES = 10 * 10**6
 
+_NOT_UTF8 = "it is not UTF-8 text; save it as UTF-8"
 _TEXT_OR_NOT_FINITE = re.compile(rb'(?P<text>"(?:[^"\\]++|\\.)*+"?)|-?Infinity|NaN')
 _XML_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
 
@@ -67,12 +68,15 @@ def decode_json(content: bytes, shape: Any = Any) -> Any:
         if finite != content:
             return decode_json(finite, shape)
     byte = re.search(r"\(byte (\d+)\)", reason)
-    line = f"line {content.count(b'\n', 0, int(byte[1])) + 1}: " if byte and b"\n" in content else ""
+    line = ""
+    if byte and b"\n" in content:
+        line_number = content.count(b"\n", 0, int(byte[1])) + 1
+        line = f"line {line_number}: "
     raise ValueError(f"{line}not valid UTF-8 JSON ({reason}); correct it or export it again")
 
 
 def load_xml(path: Path) -> ElementTree.Element:
-    """Expat loads no outside entity, and refuses those that multiply."""
+    """Safe for files from anywhere: Expat loads no external entity, and refuses those that expand without bound."""
     content = _read(path, MOST_XML_BYTES)
     # Expat cannot decode encodings such as GB2312 and Shift JIS itself.
     declaration = _XML_ENCODING.match(content)
@@ -133,9 +137,10 @@ def load_text(path: Path | str) -> str:
     try:
         text = _read(path, MOST_TEXT_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
-        text = "\0"
+        raise ValueError(_NOT_UTF8) from None
+    # UTF-16 can pass for UTF-8, but is then full of NUL characters.
     if "\0" in text:
-        raise ValueError("it is not UTF-8 text; save it as UTF-8")
+        raise ValueError(_NOT_UTF8)
     return text
 
 

@@ -43,14 +43,16 @@ _LAYOUT_DIFFUSION_EXTRAS = (
     "generated_images_with_",
     "obj_imgs_from_",
 )
-# These could hold samples, so they are listed. Logs, settings and the like are passed over.
+# Files with these suffixes could hold samples, so skipping one is reported. Logs and settings are skipped silently.
 _UNREAD_SUFFIXES = frozenset({".npy", ".heic", ".heif", ".jxl", ".exr", ".ppm", ".pgm", ".tga", ".mp4", ".webm"})
 
 
 @dataclass
 class Generated:
     files: list[tuple[str, Path]] = field(default_factory=list)
+    """Each picture's name in messages, and its file."""
     batches: list[tuple[str, Path, int]] = field(default_factory=list)
+    """The same for each `.npz`, with how many pictures it holds."""
     findings: list[Finding] = field(default_factory=list)
 
     def sources(self) -> list[str]:
@@ -85,7 +87,8 @@ def find_generated(path: Path, scratch: Path) -> Generated:
 
 def _add_folder(found: Generated, folder: Path, prefix: str, scratch: Path | None) -> None:
     names = [file[len(str(folder)) + 1 :].replace(os.sep, "/") for file in walk(folder)]
-    kind_of = _by_products([name for name in names if os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES])
+    pictures = [name for name in names if os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES]
+    kind_of = _by_products(pictures)
     for name in names:
         source = printable(prefix + name)
         if name in kind_of:
@@ -114,7 +117,7 @@ def _add_file(found: Generated, path: Path, source: str, scratch: Path | None) -
 
 
 def _is_animation(path: Path) -> bool:
-    """A file that cannot be read is none, and is reported with the other unreadable ones."""
+    """False for a file that cannot be read, so that it is reported later with the other unreadable ones."""
     try:
         with open_picture(path, formats=("GIF",)) as picture:
             return bool(getattr(picture, "is_animated", False))
@@ -123,7 +126,7 @@ def _is_animation(path: Path) -> bool:
 
 
 def _by_products(names: Sequence[str]) -> dict[str, str]:
-    """What each of the pictures that are no samples is. `names` are the paths of all, within their folder."""
+    """The pictures that are not samples, each with what it is instead. `names` are paths within one folder."""
     found = dict.fromkeys(filter(_GRID_FOLDER.search, names), GRID)
     named_so = defaultdict(list)
     for name in names:
@@ -158,6 +161,7 @@ def _companions(names: Sequence[str]) -> list[str]:
 
 
 def _layout_diffusion_extras(names: Sequence[str]) -> list[str]:
+    """LayoutDiffusion writes its samples to generated_imgs/, and other pictures to folders beside that."""
     runs = {f"/{name}".partition("/generated_imgs/")[0] for name in names if "/generated_imgs/" in f"/{name}"}
     prefixes = tuple(f"{run}/{folder}" for run in runs for folder in _LAYOUT_DIFFUSION_EXTRAS)
     return [name for name in names if f"/{name}".startswith(prefixes)]

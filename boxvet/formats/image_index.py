@@ -83,7 +83,7 @@ class ImageIndex:
         candidates, all_folders_matched = self._narrow(folders, stem)
         if all_folders_matched and len(candidates) > 1:
             # The reference may be relative to the annotation file, which `hints` then names.
-            return self._narrow(hints.split("/")[:-1] + folders, stem)[0]
+            candidates, _ = self._narrow(hints.split("/")[:-1] + folders, stem)
         return candidates
 
     def _narrow(self, folders: list[str], stem: str) -> tuple[list[str], bool]:
@@ -93,15 +93,19 @@ class ImageIndex:
             if len(self._by_ending.get(key, ())) < 2:
                 break
             if key not in self._narrowed:
-                self._narrowed.add(key)
-                for image in self._by_ending[key]:
-                    own = image.split(os.sep)
-                    own_folder = own[max(0, len(own) - 1 - len(key))]
-                    self._by_ending.setdefault((*key, own_folder), []).append(image)
+                self._index_by_next_folder(key)
             if (*key, folder) not in self._by_ending:
                 break
             key = (*key, folder)
         return self._by_ending.get(key, []), len(key) > len(folders)
+
+    def _index_by_next_folder(self, key: tuple[str, ...]) -> None:
+        """Files the images under `key` by one more of their folders, going upwards."""
+        self._narrowed.add(key)
+        for image in self._by_ending[key]:
+            parts = image.split(os.sep)
+            folder = parts[max(0, len(parts) - 1 - len(key))]
+            self._by_ending.setdefault((*key, folder), []).append(image)
 
     def _stems_before_renaming(self, stem: str) -> list[str]:
         """The stems of the images that Label Studio would have given this name."""

@@ -1,5 +1,7 @@
 """Turns annotations into boxes, by the size that each image really has."""
 
+from typing import NamedTuple
+
 from PIL import Image
 
 from boxvet import exif
@@ -11,8 +13,22 @@ from boxvet.formats.resizing import fits, follow_resizing
 
 FRAMES = ("upright", "stored")
 _MOST_OVERHANGING = 0.3
-type Header = tuple[int, int, int]
-"""The upright width and height, and the EXIF orientation."""
+# The EXIF orientations that swap width and height, that mirror left and right, and that mirror top and bottom.
+_SIDEWAYS = (5, 6, 7, 8)
+_MIRRORED_ACROSS = (2, 3, 6, 7)
+_MIRRORED_DOWN = (3, 4, 7, 8)
+
+
+class Header(NamedTuple):
+    """An image's upright size, and its EXIF orientation."""
+
+    width: int
+    height: int
+    orientation: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
 
 
 def measure(name: str, annotations: Annotations, *, sizes: bool = False, exif_frame: str | None = None) -> Dataset:
@@ -32,9 +48,9 @@ def measure(name: str, annotations: Annotations, *, sizes: bool = False, exif_fr
             findings.append(Finding(UNREADABLE, entry.source, "empty, missing or not an image"))
     if annotations.in_pixels:
         _turn_upright(measured, exif_frame, findings)
-        follow_resizing([(entry, header[:2]) for entry, header in measured], findings)
+        follow_resizing([(entry, header.size) for entry, header in measured], findings)
         _check_scale(annotations.format, measured)
-    samples = [to_sample(entry, header[:2], findings, annotations.in_pixels) for entry, header in measured]
+    samples = [to_sample(entry, header.size, findings, annotations.in_pixels) for entry, header in measured]
     return Dataset(name, annotations.format, annotations.classes, samples, findings)
 
 
@@ -42,63 +58,76 @@ def to_sample(entry: Entry, size: tuple[int, int] | None, findings: list[Finding
     scale = size if size and in_pixels else (1, 1)
     boxes, repairs = Boxes.tidy(entry.rows, *scale)
     findings += [Finding(what, entry.source, f"{count} in this image") for what, count in repairs.items()]
-    crowds = Boxes.tidy(entry.crowds, *scale)[0]
+    crowds, _ = Boxes.tidy(entry.crowds, *scale)
     return Sample(entry.path, entry.source, entry.split, boxes, crowds, size, entry.has_labels)
 
 
 def _read_header(path: str) -> Header | None:
     try:
         with exif.open_picture(path) as image:
-            turn = exif.orientation(image)
-            return (*(image.size[::-1] if turn >= 5 else image.size), turn)
+            orientation = exif.orientation(image)
+            width, height = image.size
+            if orientation in _SIDEWAYS:
+                width, height = height, width
+            return Header(width, height, orientation)
     except OSError, ValueError, SyntaxError, Image.DecompressionBombError:
         return None
 
 
 def _turn_upright(measured: list[tuple[Entry, Header]], frame: str | None, findings: list[Finding]) -> None:
     """Tools that declare a sideways JPEG's stored size disagree on which way up its boxes were drawn."""
-    doubtful = [
-        (entry, (width, height, orientation))
-        for entry, (width, height, orientation) in measured
-        if orientation in (5, 6, 7, 8) and width != height and entry.declared_size == (height, width) and entry.rows
-    ]
+    doubtful = [(entry, header) for entry, header in measured if _declares_stored_size(entry, header) and entry.rows]
     if doubtful and frame is None:
-        upright = all(fits(entry.rows, width, height, 0.01) for entry, (width, height, _) in doubtful)
-        stored = all(fits(entry.rows, height, width, 0.01) for entry, (width, height, _) in doubtful)
-        if upright == stored:
-            raise refuse_all(
-                "These images are turned by their EXIF data, and their boxes could have been drawn on the upright "
-                "picture or on the stored one. Say which with --exif-frame upright or --exif-frame stored, then "
-                "check the contact sheet:",
-                [entry.source for entry, _ in doubtful],
-            )
-        frame = "upright" if upright else "stored"
-    for entry, (width, height, orientation) in measured if frame == "stored" else doubtful:
-        if frame == "stored" and orientation in range(2, 9):
-            entry.rows = [_upright_row(row, width, height, orientation) for row in entry.rows]
-            entry.crowds = [_upright_row(row, width, height, orientation) for row in entry.crowds]
+        frame = _frame_that_fits(doubtful)
+    affected = measured if frame == "stored" else doubtful
+    for entry, header in affected:
+        if frame == "stored" and header.orientation in range(2, 9):
+            entry.rows = [_upright_row(row, header) for row in entry.rows]
+            entry.crowds = [_upright_row(row, header) for row in entry.crowds]
             findings.append(Finding("boxes turned upright with their image", entry.source))
-        if entry.declared_size == (height, width):
-            entry.declared_size = (width, height)
+        if entry.declared_size == (header.height, header.width):
+            entry.declared_size = header.size
 
 
-def _upright_row(row: Row, width: int, height: int, orientation: int) -> Row:
+def _declares_stored_size(entry: Entry, header: Header) -> bool:
+    width, height, orientation = header
+    return orientation in _SIDEWAYS and width != height and entry.declared_size == (height, width)
+
+
+def _frame_that_fits(doubtful: list[tuple[Entry, Header]]) -> str:
+    """The one of `FRAMES` in which all boxes lie within their images. If both or neither do, the user must say."""
+    fits_upright = all(fits(entry.rows, header.width, header.height, slack=0.01) for entry, header in doubtful)
+    fits_stored = all(fits(entry.rows, header.height, header.width, slack=0.01) for entry, header in doubtful)
+    if fits_upright == fits_stored:
+        raise refuse_all(
+            "These images are turned by their EXIF data, and their boxes could have been drawn on the upright "
+            "picture or on the stored one. Say which with --exif-frame upright or --exif-frame stored, then "
+            "check the contact sheet:",
+            [entry.source for entry, _ in doubtful],
+        )
+    return "upright" if fits_upright else "stored"
+
+
+def _upright_row(row: Row, header: Header) -> Row:
     class_id, left, top, right, bottom = row
-    if orientation >= 5:
+    width, height, orientation = header
+    if orientation in _SIDEWAYS:
         left, top, right, bottom = top, left, bottom, right
-    if orientation in (2, 3, 6, 7):
+    if orientation in _MIRRORED_ACROSS:
         left, right = width - right, width - left
-    if orientation in (3, 4, 7, 8):
+    if orientation in _MIRRORED_DOWN:
         top, bottom = height - bottom, height - top
     return class_id, left, top, right, bottom
 
 
 def _check_scale(format: str, measured: list[tuple[Entry, Header]]) -> None:
     """Refuses coordinates that were not meant as pixels of these images."""
-    overhanging, count, reach = 0, 0, 0.0
+    overhanging = count = 0
+    reach = 0.0
     for entry, (width, height, _) in measured:
         count += len(entry.rows)
-        reach = max([reach, *(max(row[3:]) for row in entry.rows)])
+        for _, _, _, right, bottom in entry.rows:
+            reach = max(reach, right, bottom)
         overhanging += sum(not fits([row], width, height) for row in entry.rows)
     if count and reach <= 2:
         raise BoxvetError(f"Every box lies within 2 pixels of the corner. {format} takes pixels, not shares.")

@@ -134,9 +134,13 @@ def _without_images(dataset: Path, tree: Tree, annotations: Annotations) -> Boxv
 
 
 def _passed_over(tree: Tree, files: list[Path]) -> list[Path]:
-    """Files like those that were read. One that is cut short is not recognised, and its split would go missing."""
+    """Unrecognised files that lie beside those that were read, or share a name with one.
+
+    A file that is cut short is not recognised, and without a check its split would go missing unnoticed.
+    """
     suffixes = {file.suffix.lower() for file in files} & {".json", ".xml"}
-    folders, names = {file.parent for file in files}, {file.name for file in files}
+    folders = {file.parent for file in files}
+    names = {file.name for file in files}
     others = set(tree.files(*suffixes)) - set(files)
     return sorted(file for file in others if file.parent in folders or file.name in names)
 
@@ -147,7 +151,8 @@ def _damaged(tree: Tree, files: Iterable[Path]) -> list[str]:
         with noting_problem(problems, tree.source(file)):
             if not file.stat().st_size and file.suffix.lower() not in (".json", ".xml"):
                 raise ValueError("it is empty")
-            _LOADERS.get(file.suffix.lower(), load_text)(file)
+            load = _LOADERS.get(file.suffix.lower(), load_text)
+            load(file)
     return problems
 
 

@@ -11,9 +11,10 @@ type Size = tuple[float, float]
 
 # A box may overhang its image by this share of a side and still be said to fit it.
 _OVERHANG = 0.1
-# Boxes do not keep to one corner by chance if this share of the images shows it, with so many boxes, in so many
-# times the declared area.
-_SHARE_THAT_TELLS, _BOXES_THAT_TELL, _CLEAR_GROWTH = 0.9, 10, 1.5
+# Images count as enlarged after labelling if, in more than this share of them, the boxes keep to the declared size.
+_SHARE_THAT_TELLS = 0.9
+# That is no accident if there are this many boxes, and an image has this many times its declared area.
+_BOXES_THAT_TELL, _CLEAR_GROWTH = 10, 1.5
 
 
 class _Mismatch(NamedTuple):
@@ -52,7 +53,8 @@ def follow_resizing(measured: list[tuple[Entry, Size]], findings: list[Finding])
     for mismatch in mismatches:
         entry, declared, actual = mismatch
         sizes = "declared as {:g} x {:g}, but {} x {}".format(*declared, *actual)
-        was_resized = mismatch.fits_declared() and (were_enlarged if mismatch.is_larger() else were_shrunk)
+        others_agree = were_enlarged if mismatch.is_larger() else were_shrunk
+        was_resized = mismatch.fits_declared() and others_agree
         if was_resized and _have_same_shape(declared, actual):
             entry.rows = _scaled(entry.rows, declared, actual)
             entry.crowds = _scaled(entry.crowds, declared, actual)
@@ -77,4 +79,7 @@ def _have_same_shape(first: Size, second: Size) -> bool:
 
 def _scaled(rows: list[Row], old: Size, new: Size) -> list[Row]:
     across, down = new[0] / old[0], new[1] / old[1]
-    return [(c, left * across, top * down, right * across, bottom * down) for c, left, top, right, bottom in rows]
+    return [
+        (class_id, left * across, top * down, right * across, bottom * down)
+        for class_id, left, top, right, bottom in rows
+    ]

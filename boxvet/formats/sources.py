@@ -17,11 +17,12 @@ type Disagreements = dict[tuple[str, str], list[str]]
 def without_predictions(
     tree: Tree, places: list[Path], has_scores: Callable[[Path], bool], annotations: Annotations
 ) -> list[Path]:
-    """Of files or folders, those that hold no detector's output. If there is nothing else, that is what is meant."""
+    """The files or folders that hold labels and not a detector's output. If all hold predictions, all are kept."""
     predictions = list(filter(has_scores, places)) if len(places) > 1 else []
     if len(predictions) == len(places):
         return places
-    annotations.findings += [Finding("predictions beside the labels left out", tree.source(p)) for p in predictions]
+    for place in predictions:
+        annotations.findings.append(Finding("predictions beside the labels left out", tree.source(place)))
     return [place for place in places if place not in predictions]
 
 
@@ -57,10 +58,14 @@ def _drop_namesakes(tree: Tree, annotations: Annotations) -> None:
         best_fit = max(fits)
         winner = entries[fits.index(best_fit)]
         for entry, fit in zip(entries, fits, strict=True):
-            if fit < best_fit:
-                may_be_rival = entry.split == winner.split and entry.origin != winner.origin
-                (second_opinions if may_be_rival else losers).append(entry)
-    # An origin that names mostly another's images has not lost its own: it labels the same ones.
+            if fit == best_fit:
+                continue
+            if entry.split == winner.split and entry.origin != winner.origin:
+                second_opinions.append(entry)
+            else:
+                losers.append(entry)
+    # If most of an origin's entries point at another origin's images, it is a second labelling of those images, and
+    # its entries stay to be compared. If only a few do, their own images are absent.
     sizes = Counter(entry.origin for entry in annotations.entries)
     shared = Counter(entry.origin for entry in second_opinions)
     losers += [entry for entry in second_opinions if shared[entry.origin] <= sizes[entry.origin] / 2]
@@ -69,6 +74,7 @@ def _drop_namesakes(tree: Tree, annotations: Annotations) -> None:
 
 
 def _keep_one_record(annotations: Annotations, disagreements: Disagreements) -> None:
+    """Of an image's entries, the one with most boxes stays, and takes the most held-out of their splits."""
     surplus = []
     for entries in _shared_images(annotations.entries):
         kept, *others = sorted(entries, key=lambda entry: -len(entry.rows))
@@ -90,7 +96,10 @@ def _keep_one_record(annotations: Annotations, disagreements: Disagreements) -> 
 
 
 def _compare_copies(entries: list[Entry], disagreements: Disagreements) -> None:
-    """Two exports may each bring their own copy of the images. A few copies are ordinary duplicates."""
+    """Two exports may each bring their own copy of the images.
+
+    Origins count as that only if they share most of their images. A few copies are ordinary duplicates.
+    """
     sizes = Counter(entry.origin for entry in entries if entry.has_labels)
     if len(sizes) < 2:
         return
@@ -103,7 +112,8 @@ def _compare_copies(entries: list[Entry], disagreements: Disagreements) -> None:
                 if not _have_same_boxes(first, other):
                     _note(differing, first, other)
     for origins, images in differing.items():
-        if copy_counts[origins] > max(1, min(sizes[origin] for origin in origins) / 2):
+        smaller_size = min(sizes[origin] for origin in origins)
+        if copy_counts[origins] > max(1, smaller_size / 2):
             disagreements.setdefault(origins, []).extend(images)
 
 

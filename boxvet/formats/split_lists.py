@@ -51,16 +51,17 @@ def apply_split_lists(tree: Tree, lists: Mapping[Path, str], annotations: Annota
     if not lists:
         return
     index = ImageIndex({entry.path for entry in annotations.entries}, tree.source)
-    listings = [
-        listing for file, split in lists.items() for listing in _read_list(tree, index, file, split, annotations)
-    ]
+    listings = []
+    for file, split in lists.items():
+        listings += _read_list(tree, index, file, split, annotations)
     listings = _without_repeated_splits(tree, _best_fitting(listings), annotations)
     split_of = _split_of_each_image(tree, listings)
 
-    # A list speaks only for the folder that its images come from.
+    # An unlisted image is left out only if it lies in the folder that a list of its split takes its images from.
     scopes: dict[str, set[str]] = {split: set() for split in SPLIT_ORDER}
     for own in grouped(listings, lambda listing: listing.list_file).values():
-        scopes[own[0].split].add(os.path.commonpath({os.path.dirname(listing.image) for listing in own}) + os.sep)
+        common_folder = os.path.commonpath({os.path.dirname(listing.image) for listing in own})
+        scopes[own[0].split].add(common_folder + os.sep)
     unlisted = []
     for entry in annotations.entries:
         if entry.path in split_of:

@@ -58,7 +58,7 @@ class Tree:
         return list(map(Path, self.all_files(*endings)))
 
     def files_of_folders_with(self, ending: str, is_ours: Callable[[Path], bool]) -> list[Path]:
-        """For formats with a file for each image: all such files of each folder where an early one is of the format."""
+        """For formats with a file for each image: all files of each folder in which one of the first few `is_ours`."""
         listing = list(map(str, self.files(ending))) if self.only else self.all_files(ending)
         ours: list[Path] = []
         for files in grouped(listing, os.path.dirname).values():
@@ -68,6 +68,7 @@ class Tree:
         return ours
 
     def source(self, path: Path | str) -> str:
+        """A path relative to the dataset, as messages show it."""
         text = str(path)
         for base in filter(None, (self.images_root, self.root)):
             if text.startswith(f"{base}{os.sep}"):
@@ -83,7 +84,7 @@ class Tree:
         return [image for image in images if image not in label_maps]
 
     def _are_label_maps(self, pictures: list[str]) -> bool:
-        """Of one folder's pictures. A folder called mask may as well hold photos of people who wear one."""
+        """Whether one folder's pictures are label maps. A folder called mask may hold photos of people in masks."""
         place = f"/{self.source(pictures[0])}"
         if MASK_FOLDER.search(place):
             return all(map(_is_flat, pictures[:_PICTURES_SNIFFED]))
@@ -120,7 +121,7 @@ class Tree:
         return self._add(annotations, Entry("", reference, split, origin=origin), self.image_at(place))
 
     def _add(self, annotations: Annotations, entry: Entry, image: str | None) -> Entry:
-        """If the image is absent, that is noted, and the entry belongs to nothing."""
+        """If the image is absent, that becomes a finding. The entry is still returned, but is not in the dataset."""
         if image is None:
             annotations.findings.append(Finding(ABSENT, entry.source))
         else:
@@ -149,5 +150,5 @@ def _is_flat(picture: str) -> bool:
         with exif.open_picture(picture) as image:
             pixels = np.asarray(image if image.mode == "P" else image.convert("F"))
     except OSError, ValueError, SyntaxError, Image.DecompressionBombError:
-        return True  # It speaks for neither, so the other pictures decide.
+        return True  # `all` then passes over an unreadable picture, and the others decide.
     return bool(np.count_nonzero(pixels[:, 1:] == pixels[:, :-1]) > _FLAT_SHARE * pixels[:, 1:].size)

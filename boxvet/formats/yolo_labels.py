@@ -9,6 +9,7 @@ from boxvet.formats.dataset import Row, enclosing, number
 
 # How far outside the image a value may lie and still be taken for a share of it.
 _SLACK = 0.1
+# A row of centre x, centre y, width and height, times this matrix, is left, top, right and bottom.
 _TO_CORNERS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
 _TO_CENTRE_AND_SIZE = np.linalg.inv(_TO_CORNERS)
 
@@ -16,24 +17,30 @@ _TO_CENTRE_AND_SIZE = np.linalg.inv(_TO_CORNERS)
 def format_labels(boxes: Boxes) -> str:
     # Seven decimals hold the centre between any two six-decimal corners exactly.
     rows = np.column_stack([boxes.classes, boxes.xyxy @ _TO_CENTRE_AND_SIZE])
-    return "%d %.7f %.7f %.6f %.6f\n" * len(rows) % tuple(rows.ravel().tolist())
+    # One template for the whole file is faster than formatting row by row.
+    template = "%d %.7f %.7f %.6f %.6f\n" * len(rows)
+    return template % tuple(rows.ravel().tolist())
 
 
 def boxes_of(labels: str) -> Boxes:
     """The boxes of text that `format_labels` wrote."""
     rows = np.array(labels.split(), dtype=np.float64).reshape(-1, 5)
-    return Boxes(np.abs(rows[:, 1:] @ _TO_CORNERS).round(DECIMALS), rows[:, 0].astype(np.int64), np.ones(len(rows)))
+    # Rounding can put a corner a hair below 0.
+    corners = np.abs(rows[:, 1:] @ _TO_CORNERS).round(DECIMALS)
+    return Boxes(corners, rows[:, 0].astype(np.int64), np.ones(len(rows)))
 
 
 def parse_labels(text: str, class_count: int, has_keypoints: bool = False) -> tuple[list[Row], list[str], int]:
     """A user's label file: its boxes, a problem for each bad line, and how many rows were polygons."""
-    rows, problems, polygons = [], [], 0
+    rows, problems = [], []
+    polygons = 0
     for line_number, line in enumerate(text.splitlines(), start=1):
         if fields := line.split():
             fields = fields[:5] if has_keypoints else fields
             try:
                 rows.append(_parse_row(fields, class_count))
-                polygons += len(fields) > 5
+                if len(fields) > 5:
+                    polygons += 1
             except ValueError as error:
                 problems.append(f"line {line_number}: {error}")
     return rows, problems, polygons
@@ -48,7 +55,7 @@ def _parse_row(fields: list[str], class_count: int) -> Row:
     if not finite:
         if any("," in field or ";" in field for field in fields):
             raise ValueError("has commas or semicolons; separate values by spaces and write decimals with a point")
-        class_id, *values = map(number, fields)  # Names the field.
+        class_id, *values = map(number, fields)  # Slower than `float`, but its error says which field is bad.
     if len(values) == 5:
         raise ValueError("has 6 values; if the last is a confidence, these are predictions and not labels")
     if len(values) < 4 or len(values) % 2:

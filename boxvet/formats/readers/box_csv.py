@@ -8,7 +8,17 @@ from itertools import islice
 from pathlib import Path
 
 from boxvet.files import IMAGE_SUFFIXES
-from boxvet.formats.dataset import Annotations, Entry, Row, declared_size, is_set, number, sized_row, split_named
+from boxvet.formats.dataset import (
+    Annotations,
+    Entry,
+    Row,
+    declared_size,
+    is_set,
+    names_upwards,
+    number,
+    sized_row,
+    split_named,
+)
 from boxvet.formats.documents import first_bytes, load_text, noting_problem
 from boxvet.formats.sources import without_predictions
 from boxvet.formats.tree import Tree
@@ -70,7 +80,7 @@ def _recognise(file: Path) -> _Table | None:
             columns = _columns_named(cells)
             box_roles = next((roles for roles in _BOX_LAYOUTS if set(roles) <= columns.keys()), None)
             if box_roles and "image" in columns:
-                # Beside corners, `width` is the image's. Elsewhere it may be the box's, and then says nothing else.
+                # Beside corners, `width` is the image's. If the box uses that column, the image's width is unknown.
                 if columns.get("image_width") in [columns[role] for role in box_roles]:
                     del columns["image_width"]
                 return _Table(delimiter, index + 1, columns, box_roles, len(cells))
@@ -106,7 +116,7 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
         with noting_problem(annotations.problems, tree.source(file)):
             _read_file(tree, file, tables[file], annotations)
     rows = [row for entry in annotations.entries for row in entry.rows]
-    annotations.in_pixels = any(max(row[3:]) > _MOST_SHARE for row in rows)
+    annotations.in_pixels = any(max(right, bottom) > _MOST_SHARE for _, _, _, right, bottom in rows)
     annotations.sort_classes()
     return annotations
 
@@ -125,8 +135,9 @@ def _has_scores(file: Path, table: _Table) -> bool:
     """Some tools give every label a score of 1."""
     if "score" not in table.columns:
         return False
+    column = table.columns["score"]
     try:
-        return any(number(cells[table.columns["score"]].replace(",", ".")) < 1 for _, cells in _rows(file, table))
+        return any(number(cells[column].replace(",", ".")) < 1 for _, cells in _rows(file, table))
     except ValueError, IndexError:
         return False
 
@@ -150,19 +161,23 @@ def _read_file(tree: Tree, file: Path, table: _Table, annotations: Annotations) 
                 entries[key] = _add_entry(tree, name, values, annotations)
             # An image with no object has one row, with no box.
             if any(values[role].lower() not in _BLANKS for role in table.box_roles):
-                row = _read_box(annotations.class_id(values.get("class", _ONLY_CLASS)), values, table, decimal_mark)
-                (entries[key].crowds if is_set(values.get("crowd")) else entries[key].rows).append(row)
+                class_id = annotations.class_id(values.get("class", _ONLY_CLASS))
+                row = _read_box(class_id, values, table, decimal_mark)
+                if is_set(values.get("crowd")):
+                    entries[key].crowds.append(row)
+                else:
+                    entries[key].rows.append(row)
 
 
 def _decimal_mark(rows: list[tuple[int, list[str]]], table: _Table) -> str:
-    """A comma only if no corner has a point. In a table with both, one of them parts thousands."""
+    """A comma only if no corner has a point. In a table with both, one of them separates thousands."""
     indices = [table.columns[role] for role in table.box_roles]
     has_points = any("." in cells[index] for _, cells in rows for index in indices if index < len(cells))
     return "." if has_points or table.delimiter == "," else ","
 
 
 def _check_has_no_classes(rows: list[tuple[int, list[str]]], table: _Table) -> None:
-    """Classes under a name that is not known must not be merged into one."""
+    """Refuses a table with a column that is not understood: it may hold classes, which would be merged into one."""
     unused = set(range(table.width)) - set(table.columns.values())
     if any(cells[index] for _, cells in rows for index in unused if index < len(cells)):
         raise ValueError("no column is named class; give that name to the column of classes, or add such a column")
@@ -171,7 +186,7 @@ def _check_has_no_classes(rows: list[tuple[int, list[str]]], table: _Table) -> N
 def _add_entry(tree: Tree, name: str, values: dict[str, str], annotations: Annotations) -> Entry:
     reference = values["image"]
     image_folders = re.split(r"[/\\]", reference)[-3:-1]
-    split = split_named(values.get("split", ""), *reversed(name.split("/")), *reversed(image_folders))
+    split = split_named(values.get("split", ""), *names_upwards(name), *reversed(image_folders))
     entry = tree.add_entry(annotations, reference, split, name, origin=name)
     entry.declared_size = declared_size(values.get("image_width"), values.get("image_height"))
     return entry

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from boxvet.formats.dataset import ANY_CLASS, Annotations, Entry, declared_size, number, split_named
-from boxvet.formats.documents import MALFORMED, explain, load_json
+from boxvet.formats.documents import load_json, noting_problem
 from boxvet.formats.readers.cityscapes import add_frame
 from boxvet.formats.tree import Tree
 
+# In the order of their numbers in the .mat files.
 _LABELS = ("ignore", "pedestrian", "rider", "sitting person", "person (other)", "person group")
-_CROWDS = (_LABELS[0], _LABELS[-1])
+_CROWDS = ("ignore", "person group")
 
 
 def find(tree: Tree) -> list[Path]:
@@ -20,13 +21,13 @@ def find(tree: Tree) -> list[Path]:
 
 def read(tree: Tree, files: list[Path]) -> Annotations:
     annotations = Annotations("CityPersons", in_pixels=True)
-    for label in _LABELS[1:-1]:
-        annotations.class_id(label)
+    for label in _LABELS:
+        if label not in _CROWDS:
+            annotations.class_id(label)
     for file in files:
-        try:
-            (_read_matlab if file.suffix == ".mat" else _read_json)(tree, file, annotations)
-        except MALFORMED as error:
-            annotations.problems.append(f"{tree.source(file)}: {explain(error)}")
+        read_file = _read_matlab if file.suffix == ".mat" else _read_json
+        with noting_problem(annotations.problems, tree.source(file)):
+            read_file(tree, file, annotations)
     return annotations
 
 
@@ -49,8 +50,8 @@ def _read_matlab(tree: Tree, file: Path, annotations: Annotations) -> None:
     for frame in frames if isinstance(frames, list) else [frames]:
         entry = add_frame(tree, annotations, frame["im_name"], split_named(file.stem))
         entry.declared_size = (2048, 1024)
-        for row in np.reshape(frame["bbs"], (-1, 10)).tolist():
-            _add_box(entry, _LABELS[int(row[0])], row[1:5], annotations)
+        for label_number, left, top, width, height, *_ in np.reshape(frame["bbs"], (-1, 10)).tolist():
+            _add_box(entry, _LABELS[int(label_number)], (left, top, width, height), annotations)
 
 
 def _add_box(entry: Entry, label: str, xywh: Iterable[object], annotations: Annotations) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from boxvet.formats.dataset import Annotations, Entry, clean_name, declared_size, enclosing, number, split_named
-from boxvet.formats.documents import MALFORMED, explain, load_json
+from boxvet.formats.documents import load_json, noting_problem
 from boxvet.formats.tree import Tree
 
 CLASS_OF_ID = {
@@ -32,7 +32,7 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
     annotations = Annotations("Cityscapes", in_pixels=True)
     class_ids = {name: annotations.class_id(name) for name in CLASS_OF_ID.values()}
     for file in files:
-        try:
+        with noting_problem(annotations.problems, tree.source(file)):
             content = load_json(file)
             entry = add_frame(tree, annotations, file.name, split_named(file.parent.parent.name))
             entry.declared_size = declared_size(content.get("imgWidth"), content.get("imgHeight"))
@@ -42,9 +42,10 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
                 if class_id is None or item.get("deleted") or not item["polygon"]:
                     continue
                 _, left, top, right, bottom = enclosing(class_id, ((number(x), number(y)) for x, y in item["polygon"]))
-                # A polygon's corners are pixels, and belong to it.
+                # A polygon's corners are whole pixels inside it, so the box ends one pixel further.
                 row = (class_id, left, top, right + 1, bottom + 1)
-                (entry.crowds if label.endswith("group") else entry.rows).append(row)
-        except MALFORMED as error:
-            annotations.problems.append(f"{tree.source(file)}: {explain(error)}")
+                if label.endswith("group"):
+                    entry.crowds.append(row)
+                else:
+                    entry.rows.append(row)
     return annotations

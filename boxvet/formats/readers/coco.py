@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from boxvet.boxes import turned
 from boxvet.formats.dataset import (
     ENCLOSED,
     NO_AREA,
@@ -17,11 +16,13 @@ from boxvet.formats.dataset import (
     declared_size,
     enclosing,
     is_set,
+    names_upwards,
     number,
     sized_row,
     split_named,
+    turned_row,
 )
-from boxvet.formats.documents import MALFORMED, explain, load_json, mentions
+from boxvet.formats.documents import MALFORMED, explain, load_json, mentions, noting_problem
 from boxvet.formats.sources import without_predictions
 from boxvet.formats.tree import Tree
 
@@ -93,10 +94,9 @@ def _train_file(trainval: Path) -> Path:
 def read(tree: Tree, files: list[Path]) -> Annotations:
     annotations = Annotations("COCO", in_pixels=True)
     for file in without_predictions(tree, files, _has_scores, annotations):
-        try:
-            _read_file(tree, tree.source(file), load_json(file, _File), annotations)
-        except MALFORMED as error:
-            annotations.problems.append(f"{tree.source(file)}: {explain(error)}")
+        name = tree.source(file)
+        with noting_problem(annotations.problems, name):
+            _read_file(tree, name, load_json(file, _File), annotations)
     return annotations
 
 
@@ -107,22 +107,11 @@ def _key(identifier: object) -> str:
 
 def _read_file(tree: Tree, name: str, content: _File, annotations: Annotations) -> None:
     class_of = _read_categories(content, annotations)
-    split = split_named(*reversed(name.split("/")))
-    entries: dict[str, Entry] = {}
-    for image in content.images:
-        if _key(image.id) in entries:
-            annotations.problems.append(f"{name}: two images have the id {image.id}; give each its own")
-        try:
-            reference = image.file_name or f"{name}, image {image.id}"
-            entry = entries[_key(image.id)] = tree.add_entry(annotations, reference, split, name, origin=name)
-            entry.declared_size = declared_size(image.width, image.height)
-        except ValueError as error:
-            annotations.problems.append(f"{name}, image {image.id}: {error}")
-            entries.setdefault(_key(image.id), Entry("", "", split))
-
+    entries = _read_images(tree, name, content.images, annotations)
     for index, annotation in enumerate(content.annotations or ()):
         try:
-            owner, class_id = entries.get(_key(annotation.image_id)), class_of.get(_key(annotation.category_id))
+            owner = entries.get(_key(annotation.image_id))
+            class_id = class_of.get(_key(annotation.category_id))
             if class_id is None:
                 raise ValueError(f"category_id {annotation.category_id} is not under `categories`")
             if owner is None:
@@ -131,10 +120,31 @@ def _read_file(tree: Tree, name: str, content: _File, annotations: Annotations) 
                 )
                 continue
             if row := _read_box(annotation, class_id, owner, annotations):
-                is_crowd = is_set(annotation.iscrowd) or is_set(annotation.ignore)
-                (owner.crowds if is_crowd else owner.rows).append(row)
+                if is_set(annotation.iscrowd) or is_set(annotation.ignore):
+                    owner.crowds.append(row)
+                else:
+                    owner.rows.append(row)
         except MALFORMED as error:
             annotations.problems.append(f"{name}, annotations[{index}] (id {annotation.id}): {explain(error)}")
+
+
+def _read_images(tree: Tree, name: str, images: list[_Image], annotations: Annotations) -> dict[str, Entry]:
+    """The entries by their images' ids."""
+    split = split_named(*names_upwards(name))
+    entries: dict[str, Entry] = {}
+    for image in images:
+        key = _key(image.id)
+        if key in entries:
+            annotations.problems.append(f"{name}: two images have the id {image.id}; give each its own")
+        try:
+            reference = image.file_name or f"{name}, image {image.id}"
+            entries[key] = tree.add_entry(annotations, reference, split, name, origin=name)
+            entries[key].declared_size = declared_size(image.width, image.height)
+        except ValueError as error:
+            annotations.problems.append(f"{name}, image {image.id}: {error}")
+            # A stand-in, so that its boxes are not also reported as those of an unlisted image.
+            entries.setdefault(key, Entry("", "", split))
+    return entries
 
 
 def _read_categories(content: _File, annotations: Annotations) -> dict[str, int]:
@@ -159,8 +169,7 @@ def _read_box(annotation: _Annotation, class_id: int, entry: Entry, annotations:
     row = sized_row(class_id, annotation.bbox)
     if isinstance(annotation.attributes, dict) and (angle := number(annotation.attributes.get("rotation") or 0)):
         annotations.findings.append(Finding(ENCLOSED, entry.source))
-        _, left, top, right, bottom = row
-        return class_id, *turned(left, top, right, bottom, angle, (left + right) / 2, (top + bottom) / 2)
+        return turned_row(row, angle)
     return row
 
 

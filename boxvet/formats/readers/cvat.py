@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from boxvet.boxes import turned
 from boxvet.formats.dataset import (
     ENCLOSED,
     NO_AREA,
@@ -14,10 +13,12 @@ from boxvet.formats.dataset import (
     Row,
     declared_size,
     enclosing,
+    names_upwards,
     number,
     split_named,
+    turned_row,
 )
-from boxvet.formats.documents import MALFORMED, explain, load_xml, mentions
+from boxvet.formats.documents import MALFORMED, explain, load_xml, mentions, noting_problem
 from boxvet.formats.tree import Tree
 
 
@@ -29,22 +30,24 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
     annotations = Annotations("CVAT XML", in_pixels=True)
     for file in files:
         name = tree.source(file)
-        try:
+        with noting_problem(annotations.problems, name):
             root = load_xml(file)
             for label in root.iterfind("meta/*/labels/label"):
                 if label.findtext("type") not in ("tag", "skeleton", "points", "polyline", "cuboid"):
                     annotations.class_id(label.findtext("name"))
-            for image in root.iterfind("image"):
-                subset = image.get("subset", "")
-                split = split_named(subset, *reversed(name.split("/")))
-                entry = tree.add_entry(annotations, f"{subset}/{image.attrib['name']}", split, name, origin=name)
-                entry.declared_size = declared_size(image.get("width"), image.get("height"))
-                for shape in image:
-                    _add_shape(shape, shape.get("label"), entry, name, annotations)
+            _read_images(tree, root, name, annotations)
             _read_tracks(tree, root, name, annotations)
-        except MALFORMED as error:
-            annotations.problems.append(f"{name}: {explain(error)}")
     return annotations
+
+
+def _read_images(tree: Tree, root: Element, name: str, annotations: Annotations) -> None:
+    for image in root.iterfind("image"):
+        subset = image.get("subset", "")
+        split = split_named(subset, *names_upwards(name))
+        entry = tree.add_entry(annotations, f"{subset}/{image.attrib['name']}", split, name, origin=name)
+        entry.declared_size = declared_size(image.get("width"), image.get("height"))
+        for shape in image:
+            _add_shape(shape, shape.get("label"), entry, name, annotations)
 
 
 def _read_tracks(tree: Tree, root: Element, name: str, annotations: Annotations) -> None:
@@ -55,11 +58,12 @@ def _read_tracks(tree: Tree, root: Element, name: str, annotations: Annotations)
         for shape in track:
             if shape.get("outside") == "1" or "frame" not in shape.attrib:
                 continue
-            frame = (subset, int(number(shape.get("frame"))))
-            if frame not in frames:
-                split = split_named(subset, *reversed(name.split("/")))
-                frames[frame] = tree.add_entry(annotations, f"{subset}/frame_{frame[1]:06}", split, name, origin=name)
-            _add_shape(shape, track.get("label"), frames[frame], name, annotations)
+            frame = int(number(shape.get("frame")))
+            if (subset, frame) not in frames:
+                split = split_named(subset, *names_upwards(name))
+                reference = f"{subset}/frame_{frame:06}"
+                frames[subset, frame] = tree.add_entry(annotations, reference, split, name, origin=name)
+            _add_shape(shape, track.get("label"), frames[subset, frame], name, annotations)
 
 
 def _add_shape(shape: Element, label: str | None, entry: Entry, name: str, annotations: Annotations) -> None:
@@ -92,4 +96,4 @@ def _read_shape(shape: Element, class_id: int) -> Row:
         across, down = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
         return class_id, x - across, y - down, x + across, y + down
     left, top, right, bottom = values("xtl", "ytl", "xbr", "ybr")
-    return class_id, *turned(left, top, right, bottom, angle, (left + right) / 2, (top + bottom) / 2)
+    return turned_row((class_id, left, top, right, bottom), angle)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from boxvet.formats.class_lists import MOST_CLASSES, checked_names, listed_names, numbered_names
-from boxvet.formats.dataset import Annotations, Entry, declared_size, is_set, sized_row, split_named
+from boxvet.formats.dataset import Annotations, Entry, declared_size, folders_upwards, is_set, sized_row, split_named
 from boxvet.formats.documents import (
     MOST_YAML_BYTES,
     decode_json,
@@ -53,12 +53,16 @@ def _read_file(tree: Tree, file: Path, names: list[str], annotations: Annotation
             entry = _add_entry(tree, file, record, annotations)
             for item in _objects(record):
                 class_id = annotations.class_id(_class_name(item, names))
-                (entry.crowds if is_set(item.get("iscrowd")) else entry.rows).append(sized_row(class_id, item["bbox"]))
+                row = sized_row(class_id, item["bbox"])
+                if is_set(item.get("iscrowd")):
+                    entry.crowds.append(row)
+                else:
+                    entry.rows.append(row)
 
 
 def _add_entry(tree: Tree, file: Path, record: dict[str, Any], annotations: Annotations) -> Entry:
     place = file.parent / record["file_name"].replace("\\", "/")
-    folders = reversed(tree.source(place).split("/")[:-1])
+    folders = folders_upwards(tree.source(place))
     split = split_named(*(_MORE_SPLIT_WORDS.get(folder.lower(), folder) for folder in folders))
     entry = tree.add_entry_at(annotations, place, split, origin=tree.source(file))
     entry.declared_size = declared_size(record.get("width"), record.get("height"))
@@ -94,7 +98,8 @@ def _order_classes(annotations: Annotations, numbered: list[str]) -> None:
     """Classes that are only numbers keep them as their ids."""
     id_of = {name: index for index, name in enumerate(numbered)}
     if annotations.classes and all(name in id_of for name in annotations.classes):
-        annotations.order_classes(numbered[: max(id_of[name] for name in annotations.classes) + 1])
+        highest_id = max(id_of[name] for name in annotations.classes)
+        annotations.order_classes(numbered[: highest_id + 1])
     else:
         annotations.sort_classes()
 
@@ -106,7 +111,8 @@ def _names_on_card(tree: Tree, annotations: Annotations) -> list[str] | None:
         if header and b"class_label" in header[1]:
             with noting_problem(annotations.problems, tree.source(card)):
                 objects = _features_named(("objects",), decode_yaml(header[1]))
-                labels = [part for part in _mappings_in(_features_named(_CLASS_KEYS, objects)) if "names" in part]
+                class_features = _features_named(_CLASS_KEYS, objects)
+                labels = [part for part in _mappings_in(class_features) if "names" in part]
                 if labels:
                     return checked_names(labels[0]["names"], card)
     return None

@@ -12,6 +12,8 @@ from boxvet.formats.tree import Tree, grouped
 
 _VALUES_IN_A_LABEL = 14
 _VALUE_COUNTS = (_VALUES_IN_A_LABEL, _VALUES_IN_A_LABEL + 1)
+# Of the values after the class: left, top, right and bottom.
+_CORNERS = slice(3, 7)
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 _IGNORED_REGION = "dontcare"
 _LABEL_FOLDER = re.compile(r"label(?=s?(_\d+)?$)", re.IGNORECASE)
@@ -25,7 +27,7 @@ def _first_values(file: Path) -> list[str]:
     """The values of the first row, if that is a KITTI row."""
     lines = first_bytes(file).decode(errors="replace").strip().splitlines()
     label, values = _split_row(lines[0] if lines else "")
-    is_kitti = bool(label) and len(values) in _VALUE_COUNTS and all(map(_NUMBER.fullmatch, values[3:7]))
+    is_kitti = bool(label) and len(values) in _VALUE_COUNTS and all(map(_NUMBER.fullmatch, values[_CORNERS]))
     return values if is_kitti else []
 
 
@@ -40,7 +42,8 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
     annotations = Annotations("KITTI", in_pixels=True)
     folders = grouped(files, lambda file: file.parent)
     kept = without_predictions(tree, list(folders), lambda folder: _has_scores(folders[folder]), annotations)
-    for file in tracked("Reading labels", [file for folder in kept for file in folders[folder]]):
+    label_files = [file for folder in kept for file in folders[folder]]
+    for file in tracked("Reading labels", label_files):
         name = tree.source(file)
         with noting_problem(annotations.problems, name):
             entry = _add_entry(tree, file, annotations)
@@ -52,19 +55,24 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
 
 
 def _has_scores(files: list[Path]) -> bool:
+    """Judged by the first row. Some tools give every label a score of 1."""
     values = next(filter(None, map(_first_values, files)), [])
-    return len(values) > _VALUES_IN_A_LABEL and values[-1].rstrip("0").rstrip(".") != "1"
+    if len(values) <= _VALUES_IN_A_LABEL:
+        return False
+    score = values[-1].rstrip("0").rstrip(".")
+    return score != "1"
 
 
 def _add_entry(tree: Tree, file: Path, annotations: Annotations) -> Entry:
     """label_2 belongs to image_2 and labels to images. Replicator writes object_detection beside rgb."""
     name = tree.source(file)
     folders = file.parent.relative_to(tree.root).parts
-    split, origin = split_named(*reversed(folders)), tree.source(file.parent)
+    split = split_named(*reversed(folders))
+    origin = tree.source(file.parent)
     image_folder = tree.root.joinpath(
         *("rgb" if folder == "object_detection" else _LABEL_FOLDER.sub("image", folder) for folder in folders)
     )
-    # The test frames have the same names as the labelled ones, so nothing but this folder will do.
+    # KITTI's test frames have the same names as the labelled ones, so a search by name could find the wrong image.
     if image_folder != file.parent and image_folder.is_dir():
         return tree.add_entry_at(annotations, image_folder / file.stem, split, origin)
     return tree.add_entry(annotations, tree.source(image_folder / file.stem), split, name, origin)
@@ -78,7 +86,7 @@ def _add_rows(text: str, entry: Entry, name: str, annotations: Annotations) -> N
             label, values = _split_row(line)
             if len(values) not in _VALUE_COUNTS:
                 raise ValueError("a row must be a class and 14 numbers, separated by spaces and with decimal points")
-            left, top, right, bottom = map(number, values[3:7])
+            left, top, right, bottom = map(number, values[_CORNERS])
             if left > right or top > bottom:
                 raise ValueError("the 5th to 8th values must be left, top, right and bottom")
             if label.lower() == _IGNORED_REGION:

@@ -8,8 +8,19 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import msgspec
 
 from boxvet.files import IMAGE_SUFFIXES
-from boxvet.formats.dataset import ANY_CLASS, ENCLOSED, Annotations, Entry, Finding, enclosing, number, split_named
-from boxvet.formats.documents import MALFORMED, explain, load_json, mentions
+from boxvet.formats.dataset import (
+    ANY_CLASS,
+    ENCLOSED,
+    Annotations,
+    Entry,
+    Finding,
+    enclosing,
+    folders_upwards,
+    names_upwards,
+    number,
+    split_named,
+)
+from boxvet.formats.documents import load_json, mentions, noting_problem
 from boxvet.formats.label_studio import (
     LOAD_MARKER,
     VERDICT_CONTROL,
@@ -29,16 +40,12 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
     annotations = Annotations("Label Studio JSON", in_pixels=False)
     for file in files:
         name = tree.source(file)
-        try:
+        with noting_problem(annotations.problems, name):
             for task in _tasks(file):
                 if "data" not in task:
                     raise ValueError("its tasks have no `data`; in Label Studio, export JSON rather than JSON-MIN")
-                try:
+                with noting_problem(annotations.problems, f"{name}, task {task.get('id')}"):
                     _read_task(tree, name, task, annotations)
-                except MALFORMED as error:
-                    annotations.problems.append(f"{name}, task {task.get('id')}: {explain(error)}")
-        except MALFORMED as error:
-            annotations.problems.append(f"{name}: {explain(error)}")
     if not annotations.classes and any(entry.crowds for entry in annotations.entries):
         annotations.problems.append("no region has exactly one class; give each one, with RectangleLabels or Labels")
     annotations.sort_classes()
@@ -72,20 +79,23 @@ def _read_task(tree: Tree, name: str, task: dict[str, Any], annotations: Annotat
     if any(item.get("id") == LOAD_MARKER and not item.get("original_width") for item in items):
         annotations.findings.append(Finding("answer about a picture that had not loaded left out", reference))
         return
-    split = split_named(*reversed(name.split("/")), *reversed(reference.split("/")[-3:-1]))
+    split = split_named(*names_upwards(name), *folders_upwards(reference)[:2])
     entry = tree.add_entry(annotations, reference, split, name, origin=name)
     if len(answers) > 1:
         annotations.findings.append(Finding("several answers; the ground truth or else the last is used", entry.source))
-    # A shape and its class come as two items with one id when they have separate controls.
+    for region in _regions(items):
+        _add_region(region, entry, annotations)
+
+
+def _regions(items: list[dict[str, Any]]) -> Iterable[dict[str, Any]]:
+    """A shape and its class come as two items with one id when they have separate controls, so those are merged."""
     regions: dict[object, dict[str, Any]] = {}
     for index, item in enumerate(items):
         region = regions.setdefault(item.get("id", index), {})
-        region |= item.get("value", {}) | {
-            key: item[key] for key in ("original_width", "original_height") if key in item
-        }
+        image_size = {key: item[key] for key in ("original_width", "original_height") if key in item}
+        region |= item.get("value", {}) | image_size
     regions.pop(LOAD_MARKER, None)
-    for region in regions.values():
-        _add_region(region, entry, annotations)
+    return regions.values()
 
 
 def _rejects_image(task: dict[str, Any], items: list[dict[str, Any]]) -> bool:
@@ -100,7 +110,7 @@ def _add_region(region: dict[str, Any], entry: Entry, annotations: Annotations) 
         if "choices" not in region and region.keys() - {"original_width", "original_height"}:
             annotations.findings.append(Finding("region that is no box or polygon left out", entry.source))
         return
-    # Something is there, but not what: so it is not taught, and finding it is no mistake.
+    # An object of unclear class becomes a crowd region, so it is not trained on and detecting it is no mistake.
     has_one_class = len(names) == 1
     class_id = annotations.class_id(names[0]) if has_one_class else ANY_CLASS
     if not has_one_class:
@@ -115,7 +125,10 @@ def _add_region(region: dict[str, Any], entry: Entry, annotations: Annotations) 
         row = (class_id, *rectangle_corners(region, aspect))
     if not all(-1 <= corner <= 2 for corner in row[1:]):
         raise ValueError("a region lies far outside the picture; coordinates must be percent")
-    (entry.rows if has_one_class else entry.crowds).append(row)
+    if has_one_class:
+        entry.rows.append(row)
+    else:
+        entry.crowds.append(row)
 
 
 def _image_reference(data: dict[str, Any]) -> str | None:
@@ -123,7 +136,8 @@ def _image_reference(data: dict[str, Any]) -> str | None:
         url = urlsplit(str(value))
         # Local files and uploads in cloud storage have their path in the query.
         query = parse_qs(url.query)
-        path = (query.get("d") or query.get("filepath") or [unquote(url.path)])[0]
+        paths_in_query = query.get("d") or query.get("filepath")
+        path = paths_in_query[0] if paths_in_query else unquote(url.path)
         if Path(path).suffix.lower() in IMAGE_SUFFIXES:
             return path
     return None

@@ -18,6 +18,7 @@ from boxvet.formats.dataset import (
     Row,
     declared_size,
     enclosing,
+    folders_upwards,
     is_set,
     number,
     split_named,
@@ -50,7 +51,8 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
 
 def _add_entry(tree: Tree, file: Path, content: dict[str, Any], annotations: Annotations) -> Entry:
     name = tree.source(file)
-    split, origin = split_named(*reversed(name.split("/")[:-1])), os.path.dirname(name) or "."
+    split = split_named(*folders_upwards(name))
+    origin = os.path.dirname(name) or "."
     image_path = PureWindowsPath(content.get("imagePath") or file.stem).as_posix()
     # The file's own name comes first, since imagePath goes stale when files are renamed.
     for place in (file.with_suffix(PureWindowsPath(image_path).suffix), file.parent / image_path):
@@ -59,8 +61,9 @@ def _add_entry(tree: Tree, file: Path, content: dict[str, Any], annotations: Ann
     if content.get("imageData") and not tree.images_root:
         embedded = tree.scratch / "embedded" / str(len(annotations.entries))
         write_file(embedded, base64.b64decode(content["imageData"]))
-        annotations.entries.append(Entry(str(embedded), name, split, origin=origin))
-        return annotations.entries[-1]
+        entry = Entry(str(embedded), name, split, origin=origin)
+        annotations.entries.append(entry)
+        return entry
     own_name = name.rpartition(".")[0]
     reference = own_name if tree.index.find(own_name, name) else image_path
     return tree.add_entry(annotations, reference, split, name, origin)
@@ -70,7 +73,8 @@ def _add_shapes(shapes: list[dict[str, Any]], entry: Entry, name: str, annotatio
     objects: dict[object, Row] = {}
     for index, shape in enumerate(shapes, start=1):
         with noting_problem(annotations.problems, f"{name}, shape {index}"):
-            kind, label = (shape.get("shape_type") or "polygon").strip().lower(), shape["label"]
+            kind = (shape.get("shape_type") or "polygon").strip().lower()
+            label = shape["label"]
             if kind in _WITHOUT_AREA or not shape["points"]:
                 annotations.findings.append(Finding(NO_AREA, entry.source, kind))
                 continue
@@ -87,9 +91,13 @@ def _add_shapes(shapes: list[dict[str, Any]], entry: Entry, name: str, annotatio
             else:
                 # Outlines with one label and group are parts of one object, as when another hides its middle.
                 group = (class_id, str(shape["group_id"]))
-                parts = (row, objects.get(group, row))
-                objects[group] = enclosing(class_id, [corner for part in parts for corner in (part[1:3], part[3:])])
+                objects[group] = _around_both(row, objects.get(group, row))
     entry.rows = list(objects.values())
+
+
+def _around_both(first: Row, second: Row) -> Row:
+    class_ids, lefts, tops, rights, bottoms = zip(first, second, strict=True)
+    return int(class_ids[0]), min(lefts), min(tops), max(rights), max(bottoms)
 
 
 def _box_around(class_id: int, kind: str, points: list[tuple[float, float]]) -> Row:
@@ -99,6 +107,6 @@ def _box_around(class_id: int, kind: str, points: list[tuple[float, float]]) -> 
         return class_id, x - radius, y - radius, x + radius, y + radius
     _, left, top, right, bottom = enclosing(class_id, points)
     if kind == "mask":
-        # Its corners are pixels, and belong to it.
+        # A mask's corners are whole pixels inside it, so the box ends one pixel further.
         return class_id, left, top, right + 1, bottom + 1
     return class_id, left, top, right, bottom

@@ -6,7 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from boxvet.console import tracked
-from boxvet.formats.dataset import HIDDEN, MOST_OCCLUSION, Annotations, Entry, Finding, number, split_named
+from boxvet.formats.dataset import (
+    HIDDEN,
+    MOST_OCCLUSION,
+    Annotations,
+    Entry,
+    Finding,
+    folders_upwards,
+    number,
+    split_named,
+)
 from boxvet.formats.documents import MALFORMED, explain, load_json, noting_problem
 from boxvet.formats.tree import Tree
 
@@ -18,6 +27,7 @@ _FIELDS = ("semanticId", "x_min", "y_min", "x_max", "y_max")
 def find(tree: Tree) -> list[Path]:
     """Tight boxes hold what is seen of an object. Loose ones, with its hidden parts, count if there are none."""
     files = [file for file in tree.files(".npy") if _BOX_FILE.fullmatch(file.name)]
+    # Tight files sort last, and so replace the loose ones of the same picture.
     of_picture = {_picture_of(file): file for file in sorted(files, key=_is_tight)}
     return sorted(of_picture.values())
 
@@ -37,7 +47,7 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
     for file in tracked("Reading labels", files):
         name = tree.source(file)
         with noting_problem(annotations.problems, name):
-            entry = tree.add_entry_at(annotations, _picture_of(file), split_named(*reversed(name.split("/")[:-1])))
+            entry = tree.add_entry_at(annotations, _picture_of(file), split_named(*folders_upwards(name)))
             if entry.path:
                 _add_boxes(file, entry, annotations)
     annotations.sort_classes()
@@ -59,7 +69,7 @@ def _add_boxes(file: Path, entry: Entry, annotations: Annotations) -> None:
         elif not class_of[semantic_id]:
             annotations.findings.append(Finding("box of an object with no class left out", entry.source))
         else:
-            # The corners are pixels, and belong to the box.
+            # The corners are whole pixels inside the object, so the box ends one pixel further.
             entry.rows.append((annotations.class_id(class_of[semantic_id]), left, top, right + 1, bottom + 1))
 
 
@@ -81,14 +91,14 @@ def _load_classes(box_file: Path) -> dict[float, str]:
     if not file.is_file():
         raise ValueError(f"{file.name}, which names its classes, is missing")
     try:
-        # An object with several classes has them joined by commas, which would part them in --map and --merge.
+        # An object's several classes are joined by commas, which --map and --merge would take for separators.
         return {number(key): _class_in(labels).replace(",", "+") for key, labels in load_json(file).items()}
     except MALFORMED as error:
         raise ValueError(f"in {file.name}, {explain(error)}") from None
 
 
 def _class_in(labels: dict[str, str] | str) -> str:
-    """Labels are kept by type. Where a scene uses one other type in place of `class`, that counts."""
+    """Labels come by their type, which is usually `class`. A lone label counts whatever its type."""
     if isinstance(labels, str):
         return labels
     return next(iter(labels.values())) if len(labels) == 1 else labels.get("class", "")

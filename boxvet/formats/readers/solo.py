@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from boxvet.console import tracked
-from boxvet.formats.dataset import Annotations, Entry, Finding, declared_size, sized_row, split_named
+from boxvet.formats.dataset import Annotations, Entry, Finding, declared_size, folders_upwards, sized_row, split_named
 from boxvet.formats.documents import load_json, noting_problem
 from boxvet.formats.tree import Tree
 
@@ -43,8 +43,10 @@ def _read_capture(tree: Tree, file: Path, capture: dict[str, Any], annotations: 
             Finding("picture of a camera with no 2D box labeler left out", tree.source(picture))
         )
         return
-    entry = tree.add_entry_at(annotations, picture, split_named(*reversed(tree.source(file).split("/")[:-1])))
-    entry.declared_size = declared_size(*capture.get("dimension") or (None, None))
+    split = split_named(*folders_upwards(tree.source(file)))
+    entry = tree.add_entry_at(annotations, picture, split)
+    if dimension := capture.get("dimension"):
+        entry.declared_size = declared_size(*dimension)
     _add_boxes([box for labeler in labelers for box in labeler.get("values") or ()], entry, annotations)
 
 

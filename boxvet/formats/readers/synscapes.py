@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from boxvet.formats.dataset import ABSENT, HIDDEN, MOST_OCCLUSION, Annotations, Finding, number
-from boxvet.formats.documents import MALFORMED, explain, load_json, mentions
+from boxvet.formats.documents import load_json, mentions, noting_problem
 from boxvet.formats.readers.cityscapes import CLASS_OF_ID
 from boxvet.formats.tree import Tree
 
@@ -17,14 +17,15 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
     annotations = Annotations("Synscapes", in_pixels=False)
     class_ids = {label_id: annotations.class_id(name) for label_id, name in CLASS_OF_ID.items()}
     for file in files:
-        try:
+        with noting_problem(annotations.problems, tree.source(file)):
             instances = load_json(file)["instance"]
             folder = "rgb" if (file.parents[1] / "img" / "rgb").is_dir() else "rgb-2k"
-            # img/class and img/instance hold label maps of the same names.
-            if not tree.images_root and not (file.parents[1] / "img" / folder / f"{file.stem}.png").exists():
-                annotations.findings.append(Finding(ABSENT, f"img/{folder}/{file.stem}.png"))
+            picture = f"img/{folder}/{file.stem}.png"
+            # A search by name would find the label maps in img/class and img/instance in place of an absent picture.
+            if not tree.images_root and not (file.parents[1] / picture).exists():
+                annotations.findings.append(Finding(ABSENT, picture))
                 continue
-            entry = tree.add_entry(annotations, f"img/{folder}/{file.stem}.png", "train", "", "meta")
+            entry = tree.add_entry(annotations, picture, "train", hints="", origin="meta")
             for instance, box in instances["bbox2d"].items():
                 class_id = class_ids.get(int(number(instances["class"][instance])))
                 if class_id is None:
@@ -34,6 +35,4 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
                     continue
                 left, top, right, bottom = (number(box[key]) for key in ("xmin", "ymin", "xmax", "ymax"))
                 entry.rows.append((class_id, left, top, right, bottom))
-        except MALFORMED as error:
-            annotations.problems.append(f"{tree.source(file)}: {explain(error)}")
     return annotations

@@ -7,7 +7,6 @@ import os
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from boxvet.boxes import turned
 from boxvet.console import tracked
 from boxvet.files import IMAGE_SUFFIXES
 from boxvet.formats.dataset import (
@@ -18,10 +17,12 @@ from boxvet.formats.dataset import (
     Finding,
     Row,
     declared_size,
+    folders_upwards,
     number,
     split_named,
+    turned_row,
 )
-from boxvet.formats.documents import MALFORMED, explain, load_lines, load_xml, mentions
+from boxvet.formats.documents import MALFORMED, explain, load_lines, load_xml, mentions, noting_problem
 from boxvet.formats.tree import Tree
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -44,7 +45,7 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
     lists: dict[str, dict[str, str]] = {}
     for file in tracked("Reading labels", files):
         name = tree.source(file)
-        try:
+        with noting_problem(annotations.problems, name):
             root = load_xml(file)
             if root.tag != "annotation":
                 continue
@@ -52,8 +53,6 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
                 annotations.findings.append(Finding("image in no list of ImageSets/Main left out", name))
                 continue
             _read_image(tree, name, root, split, annotations)
-        except MALFORMED as error:
-            annotations.problems.append(f"{name}: {explain(error)}")
     if any(lists.values()):
         annotations.split_lists = {}  # The format's own lists have decided.
     if not has_order:
@@ -62,18 +61,26 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
 
 
 def _split_of(tree: Tree, name: str, lists: dict[str, dict[str, str]]) -> str | None:
-    """By the lists beside the Annotations folder if there are any, else by the names of the folders."""
-    base, found, own = f"/{name}".partition("/Annotations/")
-    if found and base not in lists:
-        lists[base] = {}
-        # Later lists win, so an image that is also held out is never trained on.
-        for listed in ("default", "trainval", "train", "training", "val", "valid", "validation", "test"):
-            for file in (tree.root / base.lstrip("/") / "ImageSets" / "Main").glob("*.txt"):
-                if file.stem.lower() == listed:
-                    lists[base] |= {_without_suffix(line): split_named(listed) for line in load_lines(file)}
-    if found and lists[base]:
-        return lists[base].get(own[:-4])
-    return split_named(*reversed(name.split("/")[:-1]))
+    """By the lists beside the Annotations folder if there are any, else by the names of the folders.
+
+    None if the lists pass over the image. `lists` keeps those that were read, by the folder that holds Annotations.
+    """
+    base, has_annotations_folder, file_name = f"/{name}".partition("/Annotations/")
+    if has_annotations_folder:
+        if base not in lists:
+            lists[base] = {}
+            _read_lists(tree.root / base.lstrip("/") / "ImageSets" / "Main", lists[base])
+        if lists[base]:
+            return lists[base].get(file_name[: -len(".xml")])
+    return split_named(*folders_upwards(name))
+
+
+def _read_lists(folder: Path, split_of: dict[str, str]) -> None:
+    # Later lists win, so an image that is also held out is never trained on.
+    for listed in ("default", "trainval", "train", "training", "val", "valid", "validation", "test"):
+        for file in folder.glob("*.txt"):
+            if file.stem.lower() == listed:
+                split_of |= {_without_suffix(line): split_named(listed) for line in load_lines(file)}
 
 
 def _without_suffix(line: str) -> str:
@@ -83,7 +90,7 @@ def _without_suffix(line: str) -> str:
 
 def _read_image(tree: Tree, name: str, root: Element, split: str, annotations: Annotations) -> None:
     # The file's own name comes first: <filename> and <path> go stale when files are renamed.
-    reference = name[:-4].replace("Annotations/", "JPEGImages/")
+    reference = name[: -len(".xml")].replace("Annotations/", "JPEGImages/")
     if image := tree.index.find(reference, name):
         reference += os.path.splitext(image)[1]
     else:
@@ -98,7 +105,10 @@ def _read_image(tree: Tree, name: str, root: Element, split: str, annotations: A
         try:
             row = _read_box(item, entry, annotations)
             difficult = (item.findtext("difficult") or "").strip().lower() in ("1", "true")
-            (entry.crowds if difficult else entry.rows).append(row)
+            if difficult:
+                entry.crowds.append(row)
+            else:
+                entry.rows.append(row)
         except MALFORMED as error:
             annotations.problems.append(f"{name}, object {index}: {explain(error)}")
 
@@ -112,12 +122,16 @@ def _read_box(item: Element, entry: Entry, annotations: Annotations) -> Row:
     left, top, right, bottom = map(number, texts)
     if left > right or top > bottom:
         annotations.findings.append(Finding("corners put in order", entry.source))
-        (left, right), (top, bottom) = sorted((left, right)), sorted((top, bottom))
-    # Equal ends are a stray click, not a box one pixel wide.
+        left, right = sorted((left, right))
+        top, bottom = sorted((top, bottom))
+    # Whole numbers count from 1 and include both ends. Equal ends are a stray click, not a box one pixel wide.
     if left < right and top < bottom and not all("." in str(text) for text in texts):
-        left, top = left - (left >= 1), top - (top >= 1)
+        if left >= 1:
+            left -= 1
+        if top >= 1:
+            top -= 1
     for attribute in item.iter("attribute"):
         if attribute.findtext("name") == "rotation" and (angle := number(attribute.findtext("value"))):
             annotations.findings.append(Finding(ENCLOSED, entry.source))
-            return class_id, *turned(left, top, right, bottom, angle, (left + right) / 2, (top + bottom) / 2)
+            return turned_row((class_id, left, top, right, bottom), angle)
     return class_id, left, top, right, bottom

@@ -18,9 +18,17 @@ def write(folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Ex
         for image_id, image in enumerate(copied(split, images, folder / split), start=1):
             listed.append({"id": image_id, "file_name": image.name, "width": image.width, "height": image.height})
             for is_crowd, (class_id, left, top, right, bottom) in image.pixel_rows():
-                bbox = [round(value, 6) for value in (left, top, right - left, bottom - top)]
-                box = {"image_id": image_id, "category_id": class_id + 1, "bbox": bbox, "iscrowd": int(is_crowd)}
-                boxes.append({"id": len(boxes) + 1, **box, "area": round(bbox[2] * bbox[3], 4), "segmentation": []})
+                width, height = round(right - left, 6), round(bottom - top, 6)
+                box = {
+                    "id": len(boxes) + 1,
+                    "image_id": image_id,
+                    "category_id": class_id + 1,
+                    "bbox": [round(left, 6), round(top, 6), width, height],
+                    "iscrowd": int(is_crowd),
+                    "area": round(width * height, 4),
+                    "segmentation": [],
+                }
+                boxes.append(box)
         categories = [{"id": index, "name": name} for index, name in enumerate(classes, start=1)]
         content = {"info": {}, "licenses": [], "images": listed, "annotations": boxes, "categories": categories}
         write_file(folder / "annotations" / f"instances_{split}.json", msgspec.json.encode(content))

@@ -31,10 +31,10 @@ class Exported:
 
     def pixel_rows(self) -> Iterator[tuple[bool, Row]]:
         """Each box and crowd region in pixels, and whether it is a crowd."""
-        for is_crowd, boxes in enumerate((self.boxes, self.crowds)):
+        for is_crowd, boxes in ((False, self.boxes), (True, self.crowds)):
             for class_id, left, top, right, bottom, _ in boxes.to_rows():
                 row = (int(class_id), left * self.width, top * self.height, right * self.width, bottom * self.height)
-                yield bool(is_crowd), row
+                yield is_crowd, row
 
 
 def copied(split: str, images: Sequence[Exported], folder: Path) -> Iterator[Exported]:

@@ -25,7 +25,8 @@ def _document(image: Exported, classes: Sequence[str]) -> str:
     for is_crowd, (class_id, left, top, right, bottom) in image.pixel_rows():
         item = SubElement(root, "object")
         _add(item, name=classes[class_id], pose="Unspecified", truncated=0, difficult=int(is_crowd))
-        (xmin, xmax), (ymin, ymax) = _whole_pixels(left, right, image.width), _whole_pixels(top, bottom, image.height)
+        xmin, xmax = _whole_pixels(left, right, image.width)
+        ymin, ymax = _whole_pixels(top, bottom, image.height)
         _add(SubElement(item, "bndbox"), xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax)
     indent(root)
     return tostring(root, encoding="unicode") + "\n"

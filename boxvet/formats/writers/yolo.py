@@ -16,10 +16,9 @@ def write(folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[Ex
         for image in copied(split, images, folder / "images" / split):
             write_file(f"{folder}/labels/{split}/{image.stem}.txt", format_labels(image.boxes))
     places = {split: f"images/{split}" for split in splits}
-    # Ultralytics insists on these two keys.
-    write_description(
-        folder / "data.yaml", classes, dict.fromkeys(("train", "val"), next(iter(places.values()))) | places
-    )
+    # Ultralytics insists on `train` and `val`, so one that is missing points at the first split.
+    first_place = next(iter(places.values()))
+    write_description(folder / "data.yaml", classes, {"train": first_place, "val": first_place} | places)
 
 
 def write_description(path: Path, classes: Sequence[str], splits: Mapping[str, str]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from boxvet.console import tracked
 from boxvet.errors import BoxvetError
 from boxvet.formats.class_lists import MOST_CLASSES, numbered_names, starts_like_labels
-from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Finding, split_named
+from boxvet.formats.dataset import ENCLOSED, Annotations, Entry, Finding, folders_upwards, split_named
 from boxvet.formats.documents import first_bytes, load_text, noting_problem
 from boxvet.formats.readers.yolo.description import class_names, find_class_list, find_description, read_description
 from boxvet.formats.readers.yolo.layout import named_lists, named_splits, split_images
@@ -35,8 +35,12 @@ def find(tree: Tree) -> list[Path]:
     texts = tree.all_files(".txt")
     if class_list:
         # Other formats come with class lists too.
-        return [class_list] if any(os.path.getsize(text) and starts_like_labels(text) for text in texts) else []
-    return next(([Path(text)] for text in texts if _ROW_START.match(first_bytes(text))), [])
+        has_labels = any(os.path.getsize(text) and starts_like_labels(text) for text in texts)
+        return [class_list] if has_labels else []
+    for text in texts:
+        if _ROW_START.match(first_bytes(text)):
+            return [Path(text)]
+    return []
 
 
 def is_bare(files: list[Path]) -> bool:
@@ -59,7 +63,8 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
         if len(splits.keys() & named_splits(description)) > 1 or named_lists(description):
             annotations.split_lists = {}  # The description has decided.
 
-    class_count, has_keypoints = len(names) if names else MOST_CLASSES, "kpt_shape" in description.keys
+    class_count = len(names) if names else MOST_CLASSES
+    has_keypoints = "kpt_shape" in description.keys
     images_served = Counter(label_file for _, label_file in paired)
     for entry, label_file in tracked("Reading labels", paired):
         problems = _read_labels(label_file, entry, annotations, class_count, has_keypoints)
@@ -100,7 +105,7 @@ def _pair(tree: Tree, annotations: Annotations, splits: Mapping[str, list[str]])
 
 
 def _label_files_of(image: str, texts: set[str]) -> list[str]:
-    """More than one only if a later place holds labels too, and not a caption."""
+    """The first of an image's `label_places` that exists, and any later one that holds labels and not a caption."""
     places = label_places(image)
     for index, place in enumerate(places):
         if place in texts or os.path.isfile(place):
@@ -117,20 +122,25 @@ def _pair_by_name(tree: Tree, annotations: Annotations, split_of: Mapping[str, s
         for label_file in folders[folder]:
             name = tree.source(label_file)
             with noting_problem(annotations.problems, name):
-                entry = tree.add_entry(annotations, name[:-4], "train", "", origin=os.path.dirname(name) or ".")
+                reference = name[: -len(".txt")]
+                entry = tree.add_entry(annotations, reference, "train", hints="", origin=os.path.dirname(name) or ".")
                 if entry.path:
-                    telling = [*reversed(name.split("/")[:-1]), split_of.get(entry.path, "")]
-                    entry.split = split_named(*telling, *reversed(entry.source.split("/")[:-1]))
+                    image_split = split_of.get(entry.path, "")
+                    entry.split = split_named(*folders_upwards(name), image_split, *folders_upwards(entry.source))
                     paired.append((entry, label_file))
-    unlabelled = set(tree.images) - {entry.path for entry, _ in paired} if paired else set()
-    annotations.findings += [Finding("no label file, left out", tree.source(image)) for image in sorted(unlabelled)]
+    if paired:
+        unlabelled = set(tree.images) - {entry.path for entry, _ in paired}
+        annotations.findings += [Finding("no label file, left out", tree.source(image)) for image in sorted(unlabelled)]
     return paired
 
 
 def _has_scores(label_files: list[str]) -> bool:
     """A predicted row ends in a sixth value."""
-    first_rows = (first_bytes(file).partition(b"\n")[0].split() for file in label_files)
-    return len(next(filter(None, first_rows), ())) == 6
+    for file in label_files:
+        first_line, _, _ = first_bytes(file).partition(b"\n")
+        if values := first_line.split():
+            return len(values) == 6
+    return False
 
 
 def _read_labels(path: str, entry: Entry, annotations: Annotations, class_count: int, has_keypoints: bool) -> list[str]:

@@ -40,7 +40,7 @@ def find_description(tree: Tree) -> Path | None:
     if not files:
         return None
     files = [file for file in files if file.stem.lower() == "data"] or files
-    # A list of classes above it belongs to other labels than those that it describes.
+    # A list of classes in a folder above the description belongs to other labels, so the user must choose.
     files += [file for file in tree.files(*USUAL_LISTS) if len(file.parts) < len(files[0].parts)]
     if len(files) > 1:
         raise BoxvetError(f"{tree.root} has several descriptions ({', '.join(map(tree.source, files))}). Name one.")
@@ -93,7 +93,8 @@ def class_names(tree: Tree, description: Description) -> list[str] | None:
 
 
 def _given_names(tree: Tree, description: Description) -> list[str] | None:
-    file, names = description.file, description.keys.get("names")
+    file = description.file
+    names = description.keys.get("names")
     if isinstance(names, str):
         list_file = locate(names, "", file.parent)
         if list_file is None or not list_file.is_file():

@@ -5,7 +5,7 @@ from pathlib import Path
 from boxvet.errors import BoxvetError
 from boxvet.files import walk
 from boxvet.formats.class_lists import starts_like_labels
-from boxvet.formats.dataset import REPEATED_SPLIT, Finding, split_named
+from boxvet.formats.dataset import REPEATED_SPLIT, Finding, folders_upwards, split_named
 from boxvet.formats.documents import load_lines
 from boxvet.formats.readers.yolo.description import Description
 from boxvet.formats.readers.yolo.places import locate
@@ -24,7 +24,7 @@ def split_images(tree: Tree, description: Description, findings: list[Finding]) 
             findings.append(Finding(REPEATED_SPLIT, f"{description.file.name}, {split}", same[0]))
         elif images:
             splits[split] = images
-    return splits or grouped(tree.images, lambda image: split_named(*reversed(tree.source(image).split("/")[:-1])))
+    return splits or grouped(tree.images, lambda image: split_named(*folders_upwards(tree.source(image))))
 
 
 def named_splits(description: Description) -> list[str]:
@@ -46,7 +46,9 @@ def _given(split: str, description: Description) -> object:
 
 
 def _places(split: str, description: Description, findings: list[Finding]) -> list[Path]:
-    file, folder, aliases = description.file, description.folder, _SPLIT_NAMES[split]
+    """The folders and list files that hold a split's images."""
+    file, folder = description.file, description.folder
+    aliases = _SPLIT_NAMES[split]
     usual = [place for alias in aliases for place in (f"{alias}/images", f"images/{alias}")]
     usual_folder = [folder / place for place in (*usual, *aliases) if (folder / place).is_dir()][:1]
     given = _given(split, description)

@@ -7,7 +7,7 @@ from boxvet.errors import BoxvetError
 
 
 def locate(entry: str, declared_root: str, folder: Path) -> Path | None:
-    """Where `entry` lies, though it may have been written on another computer."""
+    """Where `entry` lies: as it is written, or else at the longest end of its path that exists within `folder`."""
     relative = PurePosixPath(entry.replace("\\", "/"))
     declared = PurePosixPath(declared_root.replace("\\", "/")) / relative
     exact = [place for place in (folder / declared, folder / relative) if place.exists()]
@@ -26,6 +26,9 @@ def locate(entry: str, declared_root: str, folder: Path) -> Path | None:
 def label_places(image: str) -> list[str]:
     """Under `labels` in place of an `images` folder, the last one first; else beside the image."""
     parts = f"{image.rpartition('.')[0]}.txt".split(os.sep)
-    swaps = [index for index in reversed(range(len(parts))) if parts[index].lower() in ("images", "jpegimages")]
-    swapped = [[*parts[:i], "Labels" if parts[i] == "Images" else "labels", *parts[i + 1 :]] for i in swaps]
-    return [os.sep.join(place) for place in (*swapped, parts)]
+    places = []
+    for index in reversed(range(len(parts))):
+        if parts[index].lower() in ("images", "jpegimages"):
+            labels_folder = "Labels" if parts[index] == "Images" else "labels"
+            places.append(os.sep.join([*parts[:index], labels_folder, *parts[index + 1 :]]))
+    return [*places, os.sep.join(parts)]

@@ -1,4 +1,4 @@
-"""prelabel, pull-reviewed, requeue and status."""
+"""prelabel, pull-reviewed, requeue, restore and status."""
 
 import json
 from pathlib import Path
@@ -121,7 +121,8 @@ def restore(pool: str) -> None:
 
     Example: boxvet restore --pool dit
     """
-    click.echo(f"{boxvet.restore(open_workspace(), pool=pool)} deleted answers of {pool} count again.")
+    count = boxvet.restore(open_workspace(), pool=pool)
+    click.echo(f"{count} deleted answers of {pool} count again.")
     printing.print_next_command("boxvet pull-reviewed")
 
 

@@ -51,7 +51,10 @@ def _print_pool(name: str, pool: Mapping[str, Any]) -> None:
             f"Two people agreed on {pool['agreement']:.0%} of the {pool['double_reviews']} images that both saw."
         )
     if pool["thresholds"] and pool["open"]:
-        thresholds = ", ".join(f"{name} {own['first']:g}/{own['others']:g}" for name, own in pool["thresholds"].items())
+        thresholds = ", ".join(
+            f"{class_name} {threshold['first']:g}/{threshold['others']:g}"
+            for class_name, threshold in pool["thresholds"].items()
+        )
         click.echo(f"Queue: by {pool['ranking']}. Thresholds for an image's first/other boxes: {thresholds}")
     if pool["correction_rate"] is not None:
         shares = ", ".join(f"{pool[f'{kind}_share']:.0%} {kind}" for kind in ("edited", "empty", "rejected"))
@@ -59,31 +62,33 @@ def _print_pool(name: str, pool: Mapping[str, Any]) -> None:
         click.echo(f"Reviewed images: {shares}. Review took {duration(60 * pool['review_minutes'])}{cost}.")
         _print_annotators(pool["annotators"])
     if pool["boxes"]:
-        actions = [action for action in next(iter(pool["boxes"].values())) if action != "correction_rate"]
-        rows = [
-            [class_name, *(boxes[action] for action in actions), f"{boxes['correction_rate']:.0%}"]
-            for class_name, boxes in pool["boxes"].items()
-        ]
-        table(["class", *actions, "corrected"], rows)
+        _print_box_actions(pool["boxes"])
+
+
+def _print_box_actions(boxes_by_class: Mapping[str, Mapping[str, Any]]) -> None:
+    first_class = next(iter(boxes_by_class.values()))
+    actions = [action for action in first_class if action != "correction_rate"]
+    rows = []
+    for class_name, boxes in boxes_by_class.items():
+        counts = [boxes[action] for action in actions]
+        rows.append([class_name, *counts, f"{boxes['correction_rate']:.0%}"])
+    table(["class", *actions, "corrected"], rows)
 
 
 def _print_annotators(annotators: Mapping[str, Mapping[str, Any]]) -> None:
-    rows = [
-        [
-            name,
-            own["answers"],
-            "-" if own["seconds_per_image"] is None else f"{own['seconds_per_image']:.1f}",
-            f"{own['catch_rate']:.0%} of {own['checks']}" if own["checks"] else "-",
-        ]
-        for name, own in annotators.items()
-    ]
+    rows = []
+    for name, work in annotators.items():
+        seconds_each = "-" if work["seconds_per_image"] is None else f"{work['seconds_per_image']:.1f}"
+        faults_caught = f"{work['catch_rate']:.0%} of {work['checks']}" if work["checks"] else "-"
+        rows.append([name, work["answers"], seconds_each, faults_caught])
     table(["annotator", "answers", "seconds each", "faults caught"], rows)
 
 
 def print_pulled(pulled: Pulled) -> None:
     click.echo(f"{pulled.answers} new or changed answers, {pulled.withdrawn} deleted; {pulled.queued} tasks queued.")
     for pool, states in pulled.states.items():
-        click.echo(f"{pool}: {counted(states)}" + ("" if pool in pulled.unfinished else " (audit finished)"))
+        finished = "" if pool in pulled.unfinished else " (audit finished)"
+        click.echo(f"{pool}: {counted(states)}{finished}")
         if pool in pulled.bounds:
             click.echo(f"  {describe_bound(vars(pulled.bounds[pool]))}")
     if pulled.withdrawn:

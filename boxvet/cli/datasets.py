@@ -11,10 +11,9 @@ import boxvet
 from boxvet.cli import printing
 from boxvet.cli.options import Command, Function, list_option, named_workspace, open_workspace, pool_option, share
 
+_EXPORT_FORMATS = ("yolo", "coco", "voc")
 _FORMATS = (
-    "yolo",
-    "coco",
-    "voc",
+    *_EXPORT_FORMATS,
     "cvat",
     "label-studio",
     "labelme",
@@ -32,27 +31,25 @@ _CURATION = ("attach", "resize", "crop", "only_with_target", "max_images")
 
 
 def _window(text: str) -> tuple[int, int]:
-    if not (sides := re.fullmatch(r"(\d+)(?:[xX](\d+))?", text)):
+    sides = re.fullmatch(r"(?P<width>\d+)(?:[xX](?P<height>\d+))?", text)
+    if not sides:
         raise ValueError(f"{text} is not a size such as 768 or 1024x512")
-    return int(sides[1]), int(sides[2] or sides[1])
+    return int(sides["width"]), int(sides["height"] or sides["width"])
 
 
 def _dataset_options(command: Function) -> Function:
-    for option in reversed(
-        (
-            click.argument("dataset", type=_PATH),
-            click.option("--format", type=click.Choice(_FORMATS), help="Only if the dataset holds several."),
-            click.option("--images", type=_PATH, metavar="DIR", help="The images, if they lie elsewhere."),
-            click.option("--attach", multiple=True, metavar="A=B,C", help="Join each A to the nearest B or C."),
-            click.option("--resize", type=int, metavar="PIXELS", help="Scale the shorter side to this."),
-            click.option("--crop", type=_window, metavar="W[xH]", help="Then crop where objects are densest."),
-            click.option("--only-with-target", is_flag=True, help="Leave out images with no box."),
-            click.option("--max-images", type=click.IntRange(min=1), metavar="N", help="Keep a seeded draw of N."),
-            click.option(
-                "--exif-frame", type=click.Choice(["upright", "stored"]), help="How turned photos were labelled."
-            ),
-        )
-    ):
+    options = (
+        click.argument("dataset", type=_PATH),
+        click.option("--format", type=click.Choice(_FORMATS), help="Only if the dataset holds several."),
+        click.option("--images", type=_PATH, metavar="DIR", help="The images, if they lie elsewhere."),
+        click.option("--attach", multiple=True, metavar="A=B,C", help="Join each A to the nearest B or C."),
+        click.option("--resize", type=int, metavar="PIXELS", help="Scale the shorter side to this."),
+        click.option("--crop", type=_window, metavar="W[xH]", help="Then crop where objects are densest."),
+        click.option("--only-with-target", is_flag=True, help="Leave out images with no box."),
+        click.option("--max-images", type=click.IntRange(min=1), metavar="N", help="Keep a seeded draw of N."),
+        click.option("--exif-frame", type=click.Choice(["upright", "stored"]), help="How turned photos were labelled."),
+    )
+    for option in reversed(options):
         command = option(command)
     return command
 
@@ -73,8 +70,9 @@ def init(dataset: Path, **options: Any) -> None:
 
     Example: boxvet -w study init datasets/street --merge person,rider=person --keep person
     """
-    # What is read of each image stays until the end, so full collections would walk it all for nothing.
-    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    # Each image's record lives until the command ends, so full garbage collections would cost time and free nothing.
+    young_threshold, middle_threshold, _ = gc.get_threshold()
+    gc.set_threshold(young_threshold, middle_threshold, 1000)
     workspace = boxvet.init(dataset, named_workspace() or ".", **_with_curation(options))
     status = boxvet.status(workspace)
     click.echo(f"Made the workspace {status['workspace']} from {status['dataset']} ({status['format']}).")
@@ -93,7 +91,8 @@ def add(dataset: Path, **options: Any) -> None:
     Example: boxvet add renders.zip --pool rendered --map pedestrian=person
     """
     workspace = open_workspace()
-    printing.print_added(boxvet.add(workspace, dataset, **_with_curation(options)))
+    added = boxvet.add(workspace, dataset, **_with_curation(options))
+    printing.print_added(added)
     printing.print_next(boxvet.status(workspace))
 
 
@@ -123,15 +122,14 @@ def generate(kind: str, pool: str, count: int, seed: int, audit: bool, batch: in
         raise click.UsageError("--model, --prompt, --class, --steps, --guidance and --size are for diffusers.")
     workspace = open_workspace()
     generator = boxvet.Diffusion(**diffusion) if kind == "diffusers" else kind
-    printing.print_added(
-        boxvet.generate(workspace, generator, pool=pool, count=count, seed=seed, batch=batch, audit=audit)
-    )
+    added = boxvet.generate(workspace, generator, pool=pool, count=count, seed=seed, batch=batch, audit=audit)
+    printing.print_added(added)
     printing.print_next(boxvet.status(workspace))
 
 
 @click.command(cls=Command)
 @click.option("--out", required=True, type=_PATH, metavar="DIR", help="A new or empty folder.")
-@click.option("--format", default="yolo", type=click.Choice(_FORMATS[:3]), help="Default: yolo.")
+@click.option("--format", default="yolo", type=click.Choice(_EXPORT_FORMATS), help="Default: yolo.")
 @pool_option("This pool's usable images. Default: the real data.", required=False)
 @click.option("--ratio", type=share, help="With --pool: its mix at this ratio, and the real val and test.")
 @list_option("--split", "splits", metavar="LIST", help="Only these of train, val and test.")
@@ -141,7 +139,8 @@ def export(out: Path, splits: list[str] | None, **options: Any) -> None:
     Example: boxvet export --pool dit --ratio 0.5 --format coco --out dit-coco
     """
     counts = boxvet.export(open_workspace(), out, splits=splits or (), **options)
-    click.echo(f"Wrote {out}: {', '.join(f'{split} {count} images' for split, count in counts.items())}.")
+    sizes = ", ".join(f"{split} {count} images" for split, count in counts.items())
+    click.echo(f"Wrote {out}: {sizes}.")
 
 
 @click.command(cls=Command)
@@ -156,4 +155,7 @@ def remove(pool: str, provided: bool) -> None:
     """
     workspace = open_workspace()
     count = boxvet.remove(workspace, pool=pool, provided=provided)
-    click.echo(f"Removed {count} images from {pool}" + ("." if pool in workspace.pools() else ", and the empty pool."))
+    if pool in workspace.pools():
+        click.echo(f"Removed {count} images from {pool}.")
+    else:
+        click.echo(f"Removed {count} images from {pool}, and the empty pool.")

@@ -9,10 +9,7 @@ import click
 
 import boxvet
 from boxvet.cli import printing
-from boxvet.cli.options import (
-    Command,
-    named_workspace,
-)
+from boxvet.cli.options import Command, named_workspace
 from boxvet.cli.reporting import print_report
 
 if TYPE_CHECKING:
@@ -29,11 +26,14 @@ def demo(data: Path | None, epochs: int | None) -> None:
 
     Example: boxvet demo --data datasets/signs
     """
-    # So that a demo which is told to end still stops its server.
+    # Treat SIGTERM like Ctrl+C, so that the demo still stops its Label Studio server.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     at_terminal = sys.stdin.isatty() and sys.stdout.isatty()
     result = boxvet.demo(named_workspace(), data=data, epochs=epochs, review=_let_user_review if at_terminal else None)
-    click.echo("A simulated annotator did the audit" + (", except for your answers." if at_terminal else "."))
+    if at_terminal:
+        click.echo("A simulated annotator did the audit, except for your answers.")
+    else:
+        click.echo("A simulated annotator did the audit.")
     if data is None:
         click.echo("These are toy data, drawn by boxvet.")
     printing.print_results(result.workspace, result.rows)
@@ -41,7 +41,8 @@ def demo(data: Path | None, epochs: int | None) -> None:
 
 
 def _let_user_review(access: StudioAccess, count: int) -> None:
-    click.echo(f"\nThe last {count} images are yours. Open {next(iter(access.links.values()))}")
+    link = next(iter(access.links.values()))
+    click.echo(f"\nThe last {count} images are yours. Open {link}")
     printing.print_login(access.login)
     click.prompt(
         "Press Enter when you are done; the simulated annotator answers what you leave",

@@ -25,8 +25,9 @@ def doctor() -> None:
     for check in checks:
         text = textwrap.indent(f"{check.finding}\n{check.remedy}".rstrip(), _MARGIN)
         printing.advise(f"{check.outcome:<9}{check.subject:<11}{text.lstrip()}")
-    if count := sum(check.outcome == "problem" for check in checks):
-        raise click.ClickException(f"{count} of these {len(checks)} checks found a problem.")
+    problem_count = sum(check.outcome == "problem" for check in checks)
+    if problem_count:
+        raise click.ClickException(f"{problem_count} of these {len(checks)} checks found a problem.")
 
 
 @click.command(cls=Command)
@@ -66,4 +67,5 @@ def backup(out: Path, no_pull: bool) -> None:
 
     Example: boxvet backup /mnt/backups/study
     """
-    click.echo(f"The backup is {boxvet.backup(open_workspace(), out, pull=not no_pull)}")
+    folder = boxvet.backup(open_workspace(), out, pull=not no_pull)
+    click.echo(f"The backup is {folder}")

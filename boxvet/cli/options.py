@@ -1,4 +1,4 @@
-"""What all commands share: the workspace option, lists, and how refusals end."""
+"""What all commands share: the workspace option, list options, and turning errors into messages."""
 
 import inspect
 import os
@@ -35,13 +35,14 @@ def _workspace_option() -> click.Option:
 
 
 class Command(click.Command):
-    """Takes -w, and ends a refusal with its message and status 1."""
+    """Adds the -w option. An expected error ends the command with a message and status 1, not with a traceback."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.params.append(_workspace_option())
-        # So marked, a paragraph is not wrapped, and the example can be copied.
-        self.help = self.help and inspect.cleandoc(self.help).replace("\n\nExample:", "\n\n\b\nExample:")
+        if self.help:
+            # Click does not wrap a paragraph that starts with \b, so the example stays one line that can be copied.
+            self.help = inspect.cleandoc(self.help).replace("\n\nExample:", "\n\n\b\nExample:")
 
     @override
     def invoke(self, context: click.Context) -> Any:
@@ -88,7 +89,7 @@ class Group(Command, click.Group):
 
     @override
     def list_commands(self, context: click.Context) -> list[str]:
-        """In the order of the work."""
+        """In the order in which they were added, which follows the workflow. Click would sort them by name."""
         return list(self.commands)
 
 
@@ -105,8 +106,9 @@ def list_option(*names: str, item: Callable[[str], Any] = str, **options: Any) -
     """An option that may be repeated or hold commas. It gives None when absent."""
 
     def split(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[Any] | None:
+        parts = [part.strip() for value in values for part in value.split(",")]
         try:
-            return [item(part.strip()) for value in values for part in value.split(",")] or None
+            return [item(part) for part in parts] or None
         except ValueError as error:
             raise click.BadParameter(f"{', '.join(values)} is not a list of numbers.") from error
 
@@ -123,21 +125,19 @@ def recipe_options(command: Function) -> Function:
     return click.option("--epochs", type=click.IntRange(min=1), help="The most epochs to train.")(command)
 
 
-def _complete_pools(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
+def _complete_pools(context: click.Context, _: click.Parameter, prefix: str) -> list[str]:
     from boxvet.workspace.folder import default_root
 
-    # Their folders, since opening the ledger may wait for another command.
-    folders = Path(context.meta.get(_WORKSPACE) or default_root()).expanduser().glob("pools/*")
-    return sorted(folder.name for folder in folders if folder.name.startswith(begun))
+    # The names come from the pools' folders, since opening the ledger may have to wait for another command.
+    root = Path(context.meta.get(_WORKSPACE) or default_root()).expanduser()
+    return sorted(folder.name for folder in root.glob("pools/*") if folder.name.startswith(prefix))
 
 
 def pool_option(help: str = "The pool.", required: bool = True) -> Callable[[Function], Function]:
     return click.option("--pool", required=required, metavar="NAME", help=help, shell_complete=_complete_pools)
 
 
-def pools_option(
-    help: str = "Only these pools. Default: all.",
-) -> Callable[[Function], Function]:
+def pools_option(help: str = "Only these pools. Default: all.") -> Callable[[Function], Function]:
     return list_option("--pool", "pools", metavar="NAME", help=help, shell_complete=_complete_pools)
 
 

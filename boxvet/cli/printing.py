@@ -24,12 +24,17 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
 
     grid = Table(box=None, pad_edge=False)
     for index, title in enumerate(header):
-        numeric = index and all(not str(row[index])[:1].isalpha() for row in rows)
+        numeric = index > 0 and not any(_starts_with_letter(row[index]) for row in rows)
         grid.add_column(Text(title), justify="right" if numeric else "left")
     for row in rows:
         grid.add_row(*(Text(str(cell)) for cell in row))
-    Console(file=(text := io.StringIO()), width=1000).print(grid)
+    text = io.StringIO()
+    Console(file=text, width=1000).print(grid)
     click.echo(text.getvalue(), nl=False)
+
+
+def _starts_with_letter(cell: object) -> bool:
+    return str(cell)[:1].isalpha()
 
 
 def counted(counts: Mapping[str, int]) -> str:
@@ -50,10 +55,11 @@ def print_real(status: Mapping[str, Any]) -> None:
 
 
 def print_first_look(status: Mapping[str, Any], look: Mapping[str, Any]) -> None:
-    sizes = [[kind, *(split[kind] for split in status["real"].values())] for kind in ("images", "boxes")]
+    images = ["images", *(split["images"] for split in status["real"].values())]
+    boxes = ["boxes", *(split["boxes"] for split in status["real"].values())]
     balance = [[f"  {name}", *counts.values()] for name, counts in look["balance"].items()]
     click.echo()
-    table(["", *status["real"]], sizes + balance)
+    table(["", *status["real"]], [images, boxes, *balance])
     regime = look["regime"]
     overlap = "no image has two boxes" if regime["mean_iou"] is None else f"{regime['mean_iou']:.3f}"
     click.echo(
@@ -115,17 +121,15 @@ def print_login(login: Login) -> None:
 def print_results(workspace: boxvet.Workspace, rows: Sequence[Mapping[str, Any]]) -> None:
     if not rows:
         return
-    names = ["generator", *["strategy"] * any(row["strategy"] for row in rows), "init"]
-    lines = [
-        [
-            *(row[column] for column in names),
-            "-" if row["ratio"] is None else f"{row['ratio']:.3g}",
-            *(row[column] for column in ("seed", "n_real", "n_synthetic")),
-            *(f"{row[column]:.3f}" for column in ("val_map", "map", "map50")),
-        ]
-        for row in rows
-    ]
+    has_strategies = any(row["strategy"] for row in rows)
+    text_columns = ["generator", "strategy", "init"] if has_strategies else ["generator", "init"]
+    lines = []
+    for row in rows:
+        texts = [row[column] for column in text_columns]
+        ratio = "-" if row["ratio"] is None else f"{row['ratio']:.3g}"
+        scores = [f"{row[column]:.3f}" for column in ("val_map", "map", "map50")]
+        lines.append([*texts, ratio, row["seed"], row["n_real"], row["n_synthetic"], *scores])
     best = max(rows, key=lambda row: row["val_map"])
     click.echo(f"The best weights on validation are {workspace.root / best['run'] / 'weights' / 'best.pt'}")
     click.echo(f"The results table is {workspace.root / 'results.csv'}")
-    table([*names, "ratio", "seed", "real", "synthetic", "val mAP", "test mAP", "test mAP50"], lines)
+    table([*text_columns, "ratio", "seed", "real", "synthetic", "val mAP", "test mAP", "test mAP50"], lines)

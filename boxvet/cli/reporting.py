@@ -25,7 +25,9 @@ def report(workspaces: tuple[Path, ...], results: tuple[Path, ...], out: Path | 
 
     Example: boxvet report signs plants --out both
     """
-    opened = [boxvet.Workspace(folder) for folder in workspaces] or ([] if results else [open_workspace()])
+    opened = [boxvet.Workspace(folder) for folder in workspaces]
+    if not workspaces and not results:
+        opened = [open_workspace()]
     print_report(boxvet.report(*opened, results=results, out=out, recipes=recipes))
 
 
@@ -33,7 +35,8 @@ def print_report(made: Report, notes: bool = True) -> None:
     for verdict in made.findings.verdicts:
         click.echo(f"{verdict.dataset}, from {verdict.init}:")
         for sentences in verdict.paragraphs:
-            click.echo(textwrap.indent(textwrap.fill(" ".join(sentences), 110, break_on_hyphens=False), "  "))
+            paragraph = textwrap.fill(" ".join(sentences), 110, break_on_hyphens=False)
+            click.echo(textwrap.indent(paragraph, "  "))
         if verdict.next_step:
             click.echo(f"  Next: {verdict.next_step}".replace("\n", "\n    "))
     if not made.findings.verdicts:
@@ -42,6 +45,7 @@ def print_report(made: Report, notes: bool = True) -> None:
         click.echo(f"Next: {command}")
     for sentence in made.findings.omitted_runs:
         click.echo(sentence)
-    for note in made.findings.notes if notes else ():
-        click.echo(f"Note: {note}", err=True)
+    if notes:
+        for note in made.findings.notes:
+            click.echo(f"Note: {note}", err=True)
     click.echo(f"The report is {made.page}")

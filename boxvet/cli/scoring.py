@@ -63,26 +63,38 @@ def _print_scores(rows: Sequence[Mapping[str, Any]]) -> None:
     from boxvet.metrics.catalogue import COLUMNS
 
     first = rows[0]
-    method = (
-        f"Mean ± standard deviation of {first['trials']} samples of {first['sample']}"
-        if first["sample"]
-        else "Whole sets"
-    )
+    if first["sample"]:
+        method = f"Mean ± standard deviation of {first['trials']} samples of {first['sample']}"
+    else:
+        method = "Whole sets"
     click.echo(f"{method}; encoders: {first['encoders']}")
-    names = [name for name in COLUMNS if any(math.isfinite(row.get(name, math.nan)) for row in rows)]
-    header = [row["generator"] + "*" * bool(row.get("unreviewed")) for row in rows]
-    lines = [[name, COLUMNS[name].better, *(_cell(row, name) for row in rows)] for name in names]
-    table(["metric", "better", *header], [["images", "", *(row["images"] for row in rows)], *lines])
+    metrics = [metric for metric in COLUMNS if _is_defined_anywhere(metric, rows)]
+    generators = [f"{row['generator']}*" if row.get("unreviewed") else row["generator"] for row in rows]
+    lines = [["images", "", *(row["images"] for row in rows)]]
+    for metric in metrics:
+        cells = [_cell(row, metric) for row in rows]
+        lines.append([metric, COLUMNS[metric].better, *cells])
+    table(["metric", "better", *generators], lines)
     if first["generator"] == "real":
         click.echo("The column `real` is other real images: what a perfect generator would score.")
     if any(row.get("unreviewed") for row in rows):
         click.echo("* rests on images that are not reviewed yet.")
-    if "teacher_map" in names:
+    if "teacher_map" in metrics:
         click.echo("teacher_map reads too high for an audited pool, as its reviewers began from the teacher's boxes.")
     for reasons in dict.fromkeys(row["undefined"] for row in rows if row["undefined"]):
-        click.echo(f"Undefined for {', '.join(r['generator'] for r in rows if r['undefined'] == reasons)}: {reasons}.")
+        affected = ", ".join(row["generator"] for row in rows if row["undefined"] == reasons)
+        click.echo(f"Undefined for {affected}: {reasons}.")
 
 
-def _cell(row: Mapping[str, Any], name: str) -> str:
-    mean, deviation = row.get(name, math.nan), row.get(f"{name}_sd", math.nan)
-    return "-" if math.isnan(mean) else f"{mean:.4g}" + ("" if math.isnan(deviation) else f" ± {deviation:.3g}")
+def _is_defined_anywhere(metric: str, rows: Sequence[Mapping[str, Any]]) -> bool:
+    return any(math.isfinite(row.get(metric, math.nan)) for row in rows)
+
+
+def _cell(row: Mapping[str, Any], metric: str) -> str:
+    mean = row.get(metric, math.nan)
+    deviation = row.get(f"{metric}_sd", math.nan)
+    if math.isnan(mean):
+        return "-"
+    if math.isnan(deviation):
+        return f"{mean:.4g}"
+    return f"{mean:.4g} ± {deviation:.3g}"

@@ -37,7 +37,10 @@ def _split_inits(_: click.Context, __: click.Parameter, values: tuple[str, ...])
     """Commas separate, except in the path of a checkpoint that exists."""
     inits = []
     for value in values:
-        inits += [value] if os.path.isfile(value) else [part.strip() for part in value.split(",")]
+        if os.path.isfile(value):
+            inits.append(value)
+        else:
+            inits += [part.strip() for part in value.split(",")]
     return inits or None
 
 
@@ -80,7 +83,8 @@ def train(pools: list[str] | None, plan: bool, when_audited: bool, **options: An
     workspace = open_workspace()
     if plan:
         planned = boxvet.plan(workspace, pools=pools or (), **options)
-        printing.table(["run", "images", "state"], [list(run.values()) for run in planned.runs])
+        lines = [[run["title"], run["images"], run["state"]] for run in planned.runs]
+        printing.table(["run", "images", "state"], lines)
         if planned.at_once:
             click.echo(
                 f"Up to about {duration(planned.seconds)}, {planned.at_once} at once, if no run stops early; "
@@ -88,9 +92,8 @@ def train(pools: list[str] | None, plan: bool, when_audited: bool, **options: An
             )
         return
     try:
-        printing.print_results(
-            workspace, boxvet.train(workspace, pools=pools or (), when_audited=when_audited, **options)
-        )
+        rows = boxvet.train(workspace, pools=pools or (), when_audited=when_audited, **options)
     except boxvet.RunsFailed as failed:
         printing.print_results(workspace, failed.rows)
         raise
+    printing.print_results(workspace, rows)

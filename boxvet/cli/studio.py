@@ -39,7 +39,8 @@ def down() -> None:
 
     Example: boxvet studio down
     """
-    click.echo("Label Studio is stopped." if boxvet.studio_down(open_workspace()) else "Label Studio was not running.")
+    was_running = boxvet.studio_down(open_workspace())
+    click.echo("Label Studio is stopped." if was_running else "Label Studio was not running.")
 
 
 @studio.command()
@@ -49,7 +50,8 @@ def invite(reset: bool) -> None:
 
     Example: boxvet studio invite
     """
-    click.echo(link := boxvet.studio_invite(open_workspace(), reset=reset))
+    link = boxvet.studio_invite(open_workspace(), reset=reset)
+    click.echo(link)
     click.echo("Whoever signs up can change or delete every project, so pull often.", err=True)
     if urlsplit(link).hostname in ("127.0.0.1", "localhost"):
         printing.advise(

@@ -7,12 +7,7 @@ import click
 
 import boxvet
 from boxvet.cli import printing
-from boxvet.cli.options import (
-    Command,
-    open_workspace,
-    pools_option,
-    recipe_options,
-)
+from boxvet.cli.options import Command, open_workspace, pools_option, recipe_options
 
 if TYPE_CHECKING:
     from boxvet.pipeline.audit.refit import Refitted

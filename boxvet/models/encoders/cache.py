@@ -19,26 +19,26 @@ class ArrayCache:
         self._path = path
 
     def keys(self) -> set[str]:
-        with _naming(self._path):
+        with _errors_naming(self._path):
             return {key for (key,) in self._db.execute("SELECT key FROM arrays")}
 
     def get(self, key: str) -> NDArray[np.float32]:
-        with _naming(self._path):
+        with _errors_naming(self._path):
             (content,) = self._db.execute("SELECT content FROM arrays WHERE key = ?", [key]).fetchone()
         return np.frombuffer(content, dtype="<f4")
 
     def put(self, arrays: Iterable[tuple[str, ArrayLike]]) -> None:
         rows = [(key, np.asarray(array, dtype="<f4").tobytes()) for key, array in arrays]
-        with _naming(self._path), self._db:
+        with _errors_naming(self._path), self._db:
             self._db.executemany("INSERT OR IGNORE INTO arrays VALUES (?, ?)", rows)
 
 
 @contextmanager
 def open_cache(path: Path) -> Iterator[ArrayCache]:
-    """A damaged file is begun anew."""
+    """A damaged file is replaced with an empty cache."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        with _naming(path):
+        with _errors_naming(path):
             if is_damaged_database(path):
                 note(f"{path} was damaged, so what it held is worked out again.")
                 path.unlink(missing_ok=True)
@@ -48,7 +48,7 @@ def open_cache(path: Path) -> Iterator[ArrayCache]:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _errors_naming(path: Path) -> Iterator[None]:
     """SQLite's errors name no file, and would be taken for the ledger's."""
     try:
         yield

@@ -20,6 +20,7 @@ from boxvet.models.encoders.networks import NETWORKS
 from boxvet.models.runtime.devices import choose_device, torch_uses_bf16
 
 _CPU_BATCH, _GPU_BATCH = 4, 16
+_GPU_THREADS = 4
 _BATCHES_PER_COMMIT = 8
 
 
@@ -35,11 +36,12 @@ def run(
     device = choose_device(device)
     bf16 = NETWORKS[kind].bf16_is_safe and torch_uses_bf16(device, precision)
     precision = "bf16" if bf16 else "fp32"
-    # Otherwise convolutions on a GPU keep only ten bits.
+    # With TF32, convolutions on a GPU would keep only ten bits of each number's mantissa.
     torch.backends.cudnn.allow_tf32 = False
     with open_cache(Path(caches[precision])) as cache:
         known = cache.keys()
-        missing = list({view.key: view for view in map(View._make, views) if view.key not in known}.values())
+        view_by_key = {view.key: view for view in map(View._make, views)}
+        missing = [view for key, view in view_by_key.items() if key not in known]
         send(precision=precision, missing=len(missing))
         network = NETWORKS[kind](weights).eval().to(device)
         for layer in network.modules():
@@ -62,10 +64,11 @@ def run(
 
         # A batch for each core is quicker than all cores on one batch, and decodes while others compute.
         cores = min(torch.get_num_threads(), core_count())
-        workers, size = (cores, _CPU_BATCH) if device == "cpu" else (4, _GPU_BATCH)
+        workers = cores if device == "cpu" else _GPU_THREADS
+        batch_size = _CPU_BATCH if device == "cpu" else _GPU_BATCH
         with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as threads:
             batches_per_commit = workers * _BATCHES_PER_COMMIT
-            embedded = threads.map(embed, batched(missing, size), buffersize=batches_per_commit)
+            embedded = threads.map(embed, batched(missing, batch_size), buffersize=batches_per_commit)
             for batches in batched(embedded, batches_per_commit):
                 done = [pair for batch in batches for pair in batch]
                 cache.put(done)

@@ -1,7 +1,7 @@
 """Embeddings from the cache, and from the encoder where the cache has none."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -39,23 +39,30 @@ def embed(
 ) -> tuple[dict[str, NDArray[np.float32]], str]:
     """The embeddings by key, and the one precision that all of them were computed in."""
     keys = {view.key for view in views}
-    for precision in _precisions(encoder, views, folder, compute):
-        if (file := cache_file(folder, encoder, precision)).exists():
+    for precision in _precisions_to_try(encoder, views, folder, compute):
+        file = cache_file(folder, encoder, precision)
+        if file.exists():
             with open_cache(file) as cache:
                 if keys <= cache.keys():
                     return {key: cache.get(key) for key in keys}, precision
     raise OSError(f"{folder} was deleted while it was being filled")
 
 
-def _precisions(encoder: Encoder, views: Sequence[View], folder: Path, compute: Compute) -> Iterator[str]:
-    """Those that may be cached, and then the one that the encoder has just filled in."""
-    yield from ("bf16", "fp32") if compute.precision == "auto" else ("fp32",)
+def _precisions_to_try(encoder: Encoder, views: Sequence[View], folder: Path, compute: Compute) -> Iterator[str]:
+    """Lazy, so that the encoder is started only if no cache has all the views."""
+    if compute.precision == "auto":
+        yield "bf16"
+    yield "fp32"
+    yield _fill_cache(encoder, views, folder, compute)
+
+
+def _fill_cache(encoder: Encoder, views: Sequence[View], folder: Path, compute: Compute) -> str:
+    """Embed the missing views in the child process. Returns the precision that it chose."""
     files = {precision: cache_file(folder, encoder, precision) for precision in ("bf16", "fp32")}
     request = {"kind": encoder.kind, "weights": encoder.weights, "views": views, "caches": files, **asdict(compute)}
-    with ExitStack() as stack:
-        messages = stack.enter_context(closing(run_job("encoders.embedding", request, folder / "log.txt")))
+    with closing(run_job("encoders.embedding", request, folder / "log.txt")) as messages:
         plan = next(messages)
-        advance = stack.enter_context(progress(f"Embedding with {encoder.name}", plan["missing"]))
-        for message in messages:
-            advance(message["done"])
-    yield plan["precision"]
+        with progress(f"Embedding with {encoder.name}", plan["missing"]) as advance:
+            for message in messages:
+                advance(message["done"])
+    return str(plan["precision"])

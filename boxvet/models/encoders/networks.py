@@ -16,10 +16,11 @@ def _as_tensor(picture: Image.Image) -> torch.Tensor:
 
 
 class Dinov2(torch.nn.Module):
-    """The class token. The hub's own processor would crop the picture."""
+    """Embeds a picture as its class token. `prepare` replaces the hub's own processor, which would crop it."""
 
     bf16_is_safe = True
-    _MEAN, _DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    _MEAN = torch.tensor([0.485, 0.456, 0.406]).reshape(3, 1, 1)
+    _DEVIATION = torch.tensor([0.229, 0.224, 0.225]).reshape(3, 1, 1)
 
     def __init__(self, weights: str) -> None:
         from transformers import Dinov2Model
@@ -31,12 +32,13 @@ class Dinov2(torch.nn.Module):
             )
         except Exception as error:
             raise BoxvetError(f"{weights} holds no DINOv2 model that can be loaded ({str(error)[:200]}).") from error
-        # The library would go on with random numbers in their place.
+        # transformers would fill missing weights with random numbers and carry on.
         if loading["missing_keys"]:
             raise BoxvetError(f"{weights} lacks some of a DINOv2 model's weights.")
 
     def prepare(self, picture: Image.Image) -> torch.Tensor:
-        return _as_tensor(picture.resize((224, 224), Image.Resampling.BICUBIC)).sub(self._MEAN).div(self._DEVIATION)
+        resized = picture.resize((224, 224), Image.Resampling.BICUBIC)
+        return (_as_tensor(resized) - self._MEAN) / self._DEVIATION
 
     @override
     def forward(self, images: torch.Tensor) -> torch.Tensor:
@@ -56,18 +58,24 @@ class Inception(torch.nn.Module):
         super().__init__()
         try:
             # The library would run code from the file, so it gets a copy that holds tensors alone.
-            torch.save(torch.load(weights, map_location="cpu", weights_only=True), "inception.pth")
+            tensors = torch.load(weights, map_location="cpu", weights_only=True)
+            torch.save(tensors, "inception.pth")
             network = FeatureExtractorInceptionV3("inception", ["2048"], "inception.pth")
         except Exception as error:
             raise BoxvetError(f"{weights} is damaged, or is not the FID Inception-v3 of 2015-12-05.") from error
         Path("inception.pth").unlink()
-        for block in (module for module in network.modules() if isinstance(module, BasicConv2d)):
-            block.conv, block.bn = fuse_conv_bn_eval(block.conv, block.bn), torch.nn.Identity()
-        self.layers = torch.nn.Sequential(*list(network.children())[:-1], torch.nn.Flatten())
+        for block in network.modules():
+            if isinstance(block, BasicConv2d):
+                block.conv = fuse_conv_bn_eval(block.conv, block.bn)
+                block.bn = torch.nn.Identity()
+        *feature_layers, _classifier = network.children()
+        self.layers = torch.nn.Sequential(*feature_layers, torch.nn.Flatten())
         self.layers.to(memory_format=torch.channels_last)
 
     def prepare(self, picture: Image.Image) -> torch.Tensor:
-        return 2 * torch.nn.functional.interpolate(_as_tensor(picture)[None], (299, 299), mode="bilinear")[0] - 1
+        batch_of_one = _as_tensor(picture)[None]
+        resized = torch.nn.functional.interpolate(batch_of_one, (299, 299), mode="bilinear")[0]
+        return 2 * resized - 1
 
     @override
     def forward(self, images: torch.Tensor) -> torch.Tensor:

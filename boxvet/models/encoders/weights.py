@@ -35,10 +35,16 @@ def find_encoder(kind: str, source: str | None, base: Path) -> Encoder:
     local = base / Path(source).expanduser() if source else None
     if kind == "inception":
         weights = local or _fetch_inception()
-        name, files = weights.name if local else "inception-2015-12-05", [weights]
+        name = weights.name if local else "inception-2015-12-05"
+        files = [weights]
     else:
         assert source and local
-        name, weights = (local.name, local) if local.exists() else (source, _fetch_from_hub(source))
+        if local.exists():
+            name = local.name
+            weights = local
+        else:
+            name = source
+            weights = _fetch_from_hub(source)
         files = [weights / file for file in _DINOV2_FILES]
     digest = xxhash.xxh3_128()
     for file in files:
@@ -53,7 +59,8 @@ def is_at_hand(kind: str, source: str | None, base: Path) -> bool:
     """Whether `find_encoder` would download nothing."""
     if not source:
         return _inception_file().is_file()
-    return (base / Path(source).expanduser()).exists() or (kind == "dinov2" and _in_hub_cache(source) is not None)
+    local = base / Path(source).expanduser()
+    return local.exists() or (kind == "dinov2" and _in_hub_cache(source) is not None)
 
 
 def _inception_file() -> Path:
@@ -65,9 +72,11 @@ def _in_hub_cache(name: str) -> Path | None:
 
     try:
         cached = [huggingface_hub.try_to_load_from_cache(name, file) for file in _DINOV2_FILES]
-    except ValueError:  # It is no name that the hub could have.
+    except ValueError:  # Not a valid name of a model on the hub.
         return None
-    return Path(str(cached[0])).parent if all(isinstance(file, str) for file in cached) else None
+    if not all(isinstance(file, str) for file in cached):
+        return None
+    return Path(str(cached[0])).parent
 
 
 def _fetch_inception() -> Path:
@@ -90,7 +99,7 @@ def _fetch_from_hub(name: str) -> Path:
     try:
         note(f"Downloading {name} from the Hugging Face hub.")
         return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(_DINOV2_FILES)))
-    except Exception as error:  # The hub passes on those of whichever HTTP library it uses.
+    except Exception as error:  # huggingface_hub lets through the errors of whichever HTTP library it uses.
         cause = " ".join(str(error).split())[:160]
         raise BoxvetError(
             f"{name} is no folder, and could not be had from the Hugging Face hub ({cause}). "

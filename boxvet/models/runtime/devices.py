@@ -59,7 +59,7 @@ def _usable_gpus() -> list[str]:
     return [
         f"cuda:{index}"
         for index in range(torch.cuda.device_count())
-        # AMD's GPUs are named in another way.
+        # AMD's builds (HIP) do not name their architectures by compute capability, so they cannot be checked.
         if torch.version.hip or has_kernels(builds, torch.cuda.get_device_capability(index))
     ]
 
@@ -69,11 +69,11 @@ def has_kernels(builds: Sequence[str], capability: tuple[int, int]) -> bool:
 
     Machine code ("sm") runs on later GPUs of its own generation, and PTX ("compute") on any later one.
     """
+    gpu_major, _ = capability
     for build in builds:
         kind, _, number = build.partition("_")
-        built_for = divmod(int(number.rstrip("af")), 10)
-        same_generation = built_for[0] == capability[0]
-        if built_for <= capability and (same_generation or kind == "compute"):
+        major, minor = divmod(int(number.rstrip("af")), 10)
+        if (major, minor) <= capability and (major == gpu_major or kind == "compute"):
             return True
     return False
 

@@ -19,7 +19,7 @@ _SEE_LOG = "\nThe full log is "
 
 
 class OutOfMemory(BoxvetError):
-    """Or killed, which is how a system ends what is too large."""
+    """The job ran out of memory, or got SIGKILL, which is how the system ends a process that takes too much."""
 
 
 def cause_of(error: Exception) -> str:
@@ -28,7 +28,7 @@ def cause_of(error: Exception) -> str:
 
 
 class Stop:
-    """Ends, from another thread, the jobs that it was given to."""
+    """Lets another thread end jobs. It closes each watched child's stdin, at which the child exits."""
 
     def __init__(self) -> None:
         self._children: list[subprocess.Popen[bytes]] = []
@@ -70,14 +70,15 @@ def run_job(job: str, request: dict[str, Any], log: Path, stop: Stop | None = No
             if not line.endswith(b"\n"):
                 break
             message = json.loads(line)
-            kind = OutOfMemory if message.get("out_of_memory") else BoxvetError
+            error_class = OutOfMemory if message.get("out_of_memory") else BoxvetError
             if "refusal" in message:
-                raise kind(message["refusal"])
+                raise error_class(message["refusal"])
             if "failure" in message:
-                raise kind(f"The job {job} failed: {message['failure']}{_SEE_LOG}{log}")
+                raise error_class(f"The job {job} failed: {message['failure']}{_SEE_LOG}{log}")
             yield message
         if child.wait():
-            raise (OutOfMemory if child.returncode == -signal.SIGKILL else BoxvetError)(
+            error_class = OutOfMemory if child.returncode == -signal.SIGKILL else BoxvetError
+            raise error_class(
                 f"The job {job} ended with status {child.returncode}. If memory ran out, "
                 f"lower --batch or --imgsz.{_SEE_LOG}{log}"
             )

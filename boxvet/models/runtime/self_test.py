@@ -15,7 +15,9 @@ def run(send: Callable[..., None], device: str, precision: str) -> None:
 
     device = choose_device(device)
     openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    torch.nn.Conv2d(3, 8, 3, device=device)(torch.ones(1, 3, 32, 32, device=device)).sum().backward()
+    convolution = torch.nn.Conv2d(3, 8, 3, device=device)
+    images = torch.ones(1, 3, 32, 32, device=device)
+    convolution(images).sum().backward()
     send(
         device=device,
         name=torch.cuda.get_device_name(device) if device.startswith("cuda") else get_cpu_info(),

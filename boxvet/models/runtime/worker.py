@@ -47,6 +47,7 @@ def _run_job(job: str, send: Callable[..., None], request: dict[str, Any]) -> No
 
 
 def main() -> None:
+    # Messages get the pipe to themselves: whatever the libraries print goes to stderr, which is the log.
     messages = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     request = json.loads(sys.stdin.buffer.readline())
@@ -70,7 +71,7 @@ def main() -> None:
         os._exit(0)
 
     def end_with_parent() -> None:
-        os.read(sys.stdin.fileno(), 1)
+        os.read(sys.stdin.fileno(), 1)  # Blocks until the parent closes the pipe or dies.
         end()
 
     # A data loader's workers share the job's memory and notice its death only if they are forked from it.

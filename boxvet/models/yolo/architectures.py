@@ -36,12 +36,14 @@ def check_is_detector(model: str) -> None:
 
 def head_of(model: str) -> str | None:
     """The kind of the model's last layer, which says what it predicts. None if Ultralytics does not describe it."""
+    # The weights yolov5n6 are of the architecture yolov5n-p6.
     name = re.sub(r"(\d[nslmx])6$", r"\1-p6", _architecture(model))
     # Most families describe all their sizes in one file: yolo11s is in yolo11.yaml.
     family = re.sub(r"(\d)[nslmx]", r"\1", name, count=1)
     folder = Path(str(distribution("ultralytics-opencv-headless").locate_file("ultralytics/cfg/models")))
     for file in (*folder.glob(f"*/{name}.yaml"), *folder.glob(f"*/{family}.yaml")):
-        _, _, kind, _ = yaml.safe_load(file.read_bytes())["head"][-1]
+        head_layers = yaml.safe_load(file.read_bytes())["head"]
+        _inputs, _repeats, kind, _arguments = head_layers[-1]
         return str(kind)
     return None
 

@@ -14,7 +14,7 @@ from boxvet.models.runtime.process import Stop, run_job
 LOADER_WORKERS = 4
 """Processes that feed a student on a GPU. Their number decides what a seed draws, so it is the same everywhere."""
 CHECKPOINT = "checkpoint.pt"
-"""In the folder of a run that can be resumed."""
+"""The file in a run's folder from which it can be resumed."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,13 @@ class Epoch(NamedTuple):
     """From 1."""
     val_map: float
     seconds: float
+    """The whole epoch's."""
     training: float
+    """The seconds spent on training."""
     validating: float
-    """Those two parts of the seconds."""
+    """The seconds spent on validation."""
     gpu_share: float
-    """Of its GPU's memory, at the peak; 0 elsewhere."""
+    """The share of its GPU's memory that the run took at the peak; 0 on other devices."""
 
 
 def train(

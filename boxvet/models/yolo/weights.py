@@ -47,13 +47,14 @@ def download(what: str, release: str, weights: Path) -> str | None:
     """Fetch the file of that name from a release or its mirror, unless it is there. Returns what went wrong."""
     if weights.is_file():
         return None
-    url = f"{os.environ.get('BOXVET_WEIGHTS_URL', release).rstrip('/')}/{weights.name}"
+    base_url = os.environ.get("BOXVET_WEIGHTS_URL", release).rstrip("/")
+    url = f"{base_url}/{weights.name}"
     note(f"Downloading {what} from {url}")
     try:
         content = httpx.get(url, follow_redirects=True, timeout=30).raise_for_status().content
     except httpx.HTTPError as error:
         return str(error).partition("\n")[0]
-    # A login page of a proxy must not end up in the cache. torch writes a zip, and once wrote a pickle.
+    # A login page of a proxy must not end up in the cache. Weights are a zip or, in torch's old format, a pickle.
     if not content.startswith((b"PK", b"\x80")):
         return "what came is no file of weights"
     write_file(weights, content)

@@ -38,8 +38,11 @@ class Letterbox:
     @classmethod
     def fit(cls, width: int, height: int, imgsz: int, stride: int) -> Letterbox:
         scale = imgsz / max(width, height)
-        sides = [max(1, round(side * scale)) for side in (width, height)]
-        return cls(*sides, *(math.ceil(side / stride) * stride for side in sides))
+        scaled_width = max(1, round(width * scale))
+        scaled_height = max(1, round(height * scale))
+        canvas_width = math.ceil(scaled_width / stride) * stride
+        canvas_height = math.ceil(scaled_height / stride) * stride
+        return cls(scaled_width, scaled_height, canvas_width, canvas_height)
 
     @property
     def canvas(self) -> tuple[int, int]:
@@ -82,18 +85,21 @@ def decode(
         stride = letterbox.canvas_height / box_logits.shape[1]
         corners = np.concatenate([centres - reach[:2], centres + reach[2:]]) * stride
         scores = 1 / (1 + np.exp(-candidates.max(axis=0)))
-        found.append(np.vstack([our_class[wanted[candidates.argmax(axis=0)]], corners, scores]).T)
+        classes = our_class[wanted[candidates.argmax(axis=0)]]
+        found.append(np.vstack([classes, corners, scores]).T)
     if not found:
         return Boxes.from_rows()
 
     table = np.concatenate(found)
-    table = table[np.argsort(-table[:, 5], kind="stable")]
-    table = table[: _count_to_keep(table[:, 5], _CANDIDATES_PER_BOX * most_boxes)]
     classes, corners, scores = table[:, 0].astype(np.int64), table[:, 1:5], table[:, 5]
+    candidate_count = _count_to_keep(scores, _CANDIDATES_PER_BOX * most_boxes)
+    best = np.argsort(-scores, kind="stable")[:candidate_count]
+    classes, corners, scores = classes[best], corners[best], scores[best]
     xywh = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
     kept = cv2.dnn.NMSBoxesBatched(xywh.tolist(), scores.tolist(), classes.tolist(), 0.0, _SUPPRESSION_IOU)
     shares = (corners - np.tile(letterbox.offset, 2)) / np.tile([letterbox.width, letterbox.height], 2)
-    boxes = Boxes(shares, classes, scores.round(5))[np.asarray(kept, dtype=np.int64)].clipped()
+    boxes = Boxes(shares, classes, scores.round(5))
+    boxes = boxes[np.asarray(kept, dtype=np.int64)].clipped()
     boxes = boxes[boxes.has_area()]
     return boxes[: _count_to_keep(boxes.scores, most_boxes)]
 

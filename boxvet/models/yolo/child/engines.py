@@ -19,6 +19,9 @@ from boxvet.cores import thread_count
 from boxvet.files import file_digest, write_file
 from boxvet.models.runtime.devices import torch_uses_bf16
 
+# They decode the next pictures while the cores are busy with the network.
+_SPARE_THREADS = 2
+
 type Forward = Callable[[NDArray[np.uint8]], list[NDArray[Any]]]
 
 
@@ -36,12 +39,12 @@ class OpenVinoEngine:
         with FileLock(self._model.with_suffix(".lock")):
             if not all(self._model.with_suffix(part).exists() for part in (".xml", ".bin", ".json")):
                 facts.unlink(missing_ok=True)
-                write_file(facts, json.dumps({"stride": self._convert(weights)}))
+                stride = self._convert(weights)
+                write_file(facts, json.dumps({"stride": stride}))
         self.stride: int = json.loads(facts.read_text())["stride"]
         native_bf16 = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         self._precision = "bf16" if precision == "auto" and native_bf16 else "f32"
-        # Spare threads decode the next pictures while the cores are busy.
-        self.threads = thread_count() + 2
+        self.threads = thread_count() + _SPARE_THREADS
 
     def _convert(self, weights: str) -> int:
         import openvino
@@ -67,9 +70,10 @@ class OpenVinoEngine:
         steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
         steps.input().model().set_layout(openvino.Layout("NCHW"))
         steps.input().preprocess().convert_element_type(openvino.Type.f32).scale(255.0)
+        inference_threads = self.threads - _SPARE_THREADS
         options = {
-            "NUM_STREAMS": str(self.threads - 2),
-            "INFERENCE_NUM_THREADS": str(self.threads - 2),
+            "NUM_STREAMS": str(inference_threads),
+            "INFERENCE_NUM_THREADS": str(inference_threads),
             "INFERENCE_PRECISION_HINT": self._precision,
         }
         compiled = self._core.compile_model(steps.build(), "CPU", options)

@@ -25,6 +25,7 @@ from boxvet.models.yolo.child.trainers import trainer_class  # noqa: E402
 from boxvet.models.yolo.child.validation import RecordingRtDetrValidator, RecordingValidator, check_loaded  # noqa: E402
 from boxvet.models.yolo.jobs import LOADER_WORKERS, Epoch  # noqa: E402
 
+# What a process takes on a GPU besides the memory that torch counts.
 _GPU_BYTES_AT_REST = 10**9
 
 
@@ -45,12 +46,13 @@ def run(
     threads = threads or min(_ALL_THREADS, core_count())
     is_yolo = "rtdetr" not in start
     if Path(start).is_absolute():
-        is_yolo = type(load_detector(start, (*YOLO_HEADS, RTDETR_HEAD)).model[-1]).__name__ != RTDETR_HEAD
+        is_yolo = _holds_yolo(start)
         start = plain_copy(start)
     # Ultralytics warns that RT-DETR's matching can give NaN in reduced precision.
     bf16 = is_yolo and torch_uses_bf16(device, precision)
     shared = {"device": device, "plots": False, "imgsz": recipe["imgsz"], "batch": recipe["batch"]}
-    shared |= {"workers": LOADER_WORKERS} if resumable else {}
+    if resumable:
+        shared["workers"] = LOADER_WORKERS
     overrides = {
         "model": start,
         "data": str(Path(dataset, "data.yaml")),
@@ -61,12 +63,13 @@ def run(
         "optimizer": "AdamW",
         "warmup_bias_lr": 0.0,
         "cos_lr": True,
-        # precision.py does this in its place.
+        # Mixed precision is left to precision.py, which keeps the boxes in fp32.
         "amp": False,
         # Otherwise a class's spelling decides whether pretrained outputs are reused.
         "cls_remap": False,
     }
-    trainer = trainer_class(is_yolo, device, resumable)(overrides=recipe | shared | overrides)
+    make_trainer = trainer_class(is_yolo, device, resumable)
+    trainer = make_trainer(overrides=recipe | shared | overrides)
     trainer.bf16 = bf16
 
     def check_run(_: Any) -> None:
@@ -89,14 +92,14 @@ def run(
 
     predictions, ultralytics_map = {}, {}
     if "test" in counts:
+        make_validator = RecordingValidator if is_yolo else RecordingRtDetrValidator
         for split, description in (("val", "data.yaml"), ("test", "test.yaml")):
             # With `rect`, an image's padding, and so its boxes, would depend on the others in its batch.
             options = {"data": str(Path(dataset, description)), "save_json": True, "conf": 0.001, "rect": False}
-            validator = (RecordingValidator if is_yolo else RecordingRtDetrValidator)(
-                save_dir=Path.cwd(), args=shared | options
-            )
+            validator = make_validator(save_dir=Path.cwd(), args=shared | options)
             validator.add_callback("on_val_start", use_threads)
-            ultralytics_map[split] = float(validator(model=plain_copy(trainer.best))["metrics/mAP50-95(B)"])
+            metrics = validator(model=plain_copy(trainer.best))
+            ultralytics_map[split] = float(metrics["metrics/mAP50-95(B)"])
             check_loaded(validator.dataloader.dataset, split, counts[split])
             predictions[split] = validator.rows
 
@@ -121,17 +124,31 @@ def run(
     )
 
 
+def _holds_yolo(checkpoint: str) -> bool:
+    """False for RT-DETR. A checkpoint of any other kind is refused."""
+    head = load_detector(checkpoint, (*YOLO_HEADS, RTDETR_HEAD)).model[-1]
+    return type(head).__name__ != RTDETR_HEAD
+
+
 def _report_epochs(trainer: Any, send: Callable[..., None]) -> None:
     moments: list[float] = []
 
     def report(_: Any) -> None:
-        began, trained, validated, ended = (*moments[-3:], time.monotonic())
+        began, trained, validated = moments[-3:]
+        ended = time.monotonic()
         gpu_share = 0.0
         if trainer.device.type == "cuda":
             used = torch.cuda.max_memory_reserved(trainer.device) + _GPU_BYTES_AT_REST
             gpu_share = used / torch.cuda.get_device_properties(trainer.device).total_memory
-        times = (ended - began, trained - began, validated - trained)
-        send(epoch=Epoch(trainer.epoch + 1, float(trainer.fitness), *times, gpu_share))
+        epoch = Epoch(
+            number=trainer.epoch + 1,
+            val_map=float(trainer.fitness),
+            seconds=ended - began,
+            training=trained - began,
+            validating=validated - trained,
+            gpu_share=gpu_share,
+        )
+        send(epoch=epoch)
 
     for event in ("on_train_epoch_start", "on_train_epoch_end", "on_val_end"):
         trainer.add_callback(event, lambda _: moments.append(time.monotonic()))

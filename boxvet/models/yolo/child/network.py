@@ -8,7 +8,7 @@ from boxvet.models.yolo.child.checkpoint import load_detector
 
 
 class RawNetwork(torch.nn.Module):
-    """N x 3 x H x W in 0..1 to, for each stride in turn, the box logits and the class logits."""
+    """Takes N x 3 x H x W images in 0..1. Gives the box logits and then the class logits, for each stride in turn."""
 
     def __init__(self, weights: str) -> None:
         super().__init__()
@@ -25,9 +25,14 @@ class RawNetwork(torch.nn.Module):
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
         outputs: list[Any] = []
         for layer in self.body:
+            # Ultralytics' `f`, for "from", has the index or indices of the layers that feed this one.
             if isinstance(layer.f, int):
                 outputs.append(layer(outputs[layer.f] if outputs else images))
             else:
                 outputs.append(layer([outputs[source] for source in layer.f]))
         levels = zip(self.head_inputs, self.box_branches, self.class_branches, strict=True)
-        return tuple(branch(outputs[source]) for source, *branches in levels for branch in branches)
+        logits = []
+        for source, box_branch, class_branch in levels:
+            logits.append(box_branch(outputs[source]))
+            logits.append(class_branch(outputs[source]))
+        return tuple(logits)

@@ -34,9 +34,11 @@ def run(
     precision: str,
 ) -> None:
     device = choose_device(device)
-    engine = (
-        OpenVinoEngine(weights, precision, Path(cache)) if device == "cpu" else TorchEngine(weights, precision, device)
-    )
+    engine: OpenVinoEngine | TorchEngine
+    if device == "cpu":
+        engine = OpenVinoEngine(weights, precision, Path(cache))
+    else:
+        engine = TorchEngine(weights, precision, device)
     waiting: IndexedRows = []
     for batch in predict_with(engine, images, imgsz, conf, class_map, most_objects):
         waiting += batch
@@ -55,13 +57,15 @@ def predict_with(
     most_objects: int,
 ) -> Iterator[IndexedRows]:
     cv2.setNumThreads(0)
+    paths = [path for path, _, _ in images]
     letterboxes = [Letterbox.fit(width, height, imgsz, engine.stride) for _, width, height in images]
     by_canvas = defaultdict(list)
     for index, letterbox in enumerate(letterboxes):
         by_canvas[letterbox.canvas].append(index)
 
     def predict_batch(forward: Forward, indices: Sequence[int]) -> IndexedRows:
-        logits = forward(np.stack([letterboxes[index].place(_read(images[index][0])) for index in indices]))
+        canvases = np.stack([letterboxes[index].place(_read(paths[index])) for index in indices])
+        logits = forward(canvases)
         predicted = []
         for slot, index in enumerate(indices):
             own_logits = [level[slot] for level in logits]
@@ -73,7 +77,7 @@ def predict_with(
         for canvas, indices in by_canvas.items():
             work = partial(predict_batch, engine.for_canvas(*canvas))
             first, *others = batched(indices, engine.batch)
-            # Alone, since OpenVINO's bindings can deadlock if two threads make their first call at once.
+            # The first batch runs alone: OpenVINO's bindings can deadlock if two threads make their first call at once.
             yield work(first)
             yield from threads.map(work, others, buffersize=_BATCHES_QUEUED)
 

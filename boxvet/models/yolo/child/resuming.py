@@ -1,7 +1,7 @@
 """Lets a run go on from its last epoch.
 
 Ultralytics' own last.pt is written in place, so a kill or a full disk ruins it. It also holds only the averaged
-weights, in half precision, and a run that resumes from it is another run.
+weights, in half precision, so a run that resumes from it differs from one that was never interrupted.
 """
 
 import io
@@ -18,7 +18,7 @@ from boxvet.models.yolo.jobs import CHECKPOINT
 
 
 class Resumable:
-    """Goes before a trainer in a list of base classes."""
+    """A mixin that saves a trainer's whole state after each epoch and restores it. List it before the trainer."""
 
     _best_weights: Any = None
 
@@ -35,15 +35,20 @@ class Resumable:
         self.ema.ema.load_state_dict(state["average"])
         self.optimizer.load_state_dict(state["optimizer"])
         vars(self.stopper).update(state["stopper"])
-        self.ema.updates, self.best_fitness, self._best_weights = state["updates"], state["fitness"], state["best"]
-        self.epoch, self.stop = state["epoch"], state["stop"]
-        self.start_epoch, self.scheduler.last_epoch = self.epoch + 1, self.epoch
+        self.ema.updates = state["updates"]
+        self.best_fitness = state["fitness"]
+        self._best_weights = state["best"]
+        self.epoch = state["epoch"]
+        self.stop = state["stop"]
+        self.start_epoch = self.epoch + 1
+        self.scheduler.last_epoch = self.epoch
         self.resumed_at = [*state["resumed_at"], self.start_epoch]
         # Mosaics are made of the images that were loaded last.
         for index in state["mosaic"]:
             self.train_loader.dataset.load_image(index)
         # Detectors with no suppression step shift their loss from one head to the other, epoch by epoch.
-        if hasattr(criterion := self.model.init_criterion(), "update"):
+        criterion = self.model.init_criterion()
+        if hasattr(criterion, "update"):
             self.model.criterion = criterion
             for _ in range(self.start_epoch):
                 criterion.update()
@@ -57,7 +62,7 @@ class Resumable:
             self.final_eval()
 
     def _handle_nan_recovery(self: Any, epoch: int) -> bool:
-        """Ultralytics would go back to averaged weights and carry on, which makes the run another run."""
+        """Ultralytics would go back to averaged weights and carry on, which would silently change the experiment."""
         if not all(weights.isfinite().all() for weights in self.model.parameters()):
             raise BoxvetError(f"The weights became NaN in epoch {epoch + 1}. Lower lr0, or set precision to fp32.")
         return False
@@ -79,7 +84,8 @@ class Resumable:
             "resumed_at": self.resumed_at,
             "mosaic": [int(index) for index in self.train_loader.dataset.buffer],
         }
-        torch.save(state, content := io.BytesIO())
+        content = io.BytesIO()
+        torch.save(state, content)
         write_file(Path(self.save_dir, CHECKPOINT), content.getvalue())
         return True
 
@@ -98,8 +104,9 @@ class _AlreadyTrained(Exception):
 def _seed_epoch(trainer: Any) -> None:
     """An epoch's randomness depends on the seed and its number alone, so it needs no saving."""
     seed = int(np.random.SeedSequence([trainer.args.seed, trainer.epoch]).generate_state(1)[0])
-    for seed_with in (random.seed, np.random.seed, torch.manual_seed):
-        seed_with(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
     loader = trainer.train_loader
     # Worker processes read ahead, and are too slow to start again for each epoch.
     if not loader.num_workers or trainer.epoch == trainer.start_epoch:

@@ -20,7 +20,9 @@ def trainer_class(is_yolo: bool, device: str, resumable: bool) -> Any:
     elif device == "mps":
         # Channels-last tensors give wrong numbers on Apple's GPUs.
         base = Trainer
-    return type(base.__name__, (Resumable, base), {}) if resumable else base
+    if not resumable:
+        return base
+    return type(base.__name__, (Resumable, base), {})
 
 
 class NoFinalPass:

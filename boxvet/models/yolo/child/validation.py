@@ -14,11 +14,13 @@ from boxvet.models.yolo.child.decoding import most_boxes_for
 
 def check_loaded(dataset: Any, split: str, expected: list[int]) -> None:
     """Ultralytics drops images and boxes that it dislikes, with only a warning."""
-    loaded = [len(dataset.labels), sum(len(label["cls"]) for label in dataset.labels)]
-    if loaded != expected:
+    images = len(dataset.labels)
+    boxes = sum(len(label["cls"]) for label in dataset.labels)
+    expected_images, expected_boxes = expected
+    if images != expected_images or boxes != expected_boxes:
         raise BoxvetError(
-            f"Ultralytics loaded {loaded[0]} images with {loaded[1]} boxes of the {split} split, which has "
-            f"{expected[0]} with {expected[1]}. A file in the workspace's image store may be damaged; "
+            f"Ultralytics loaded {images} images with {boxes} boxes of the {split} split, which has "
+            f"{expected_images} with {expected_boxes}. A file in the workspace's image store may be damaged; "
             "the run's log.txt names it."
         )
 
@@ -43,11 +45,16 @@ class PatientValidator(DetectionValidator):
             end2end=self.end2end,
             max_time_img=math.inf,
         )
-        return [{"bboxes": x[:, :4], "conf": x[:, 4], "cls": x[:, 5], "extra": x[:, 6:]} for x in kept]
+        return [
+            {"bboxes": boxes[:, :4], "conf": boxes[:, 4], "cls": boxes[:, 5], "extra": boxes[:, 6:]} for boxes in kept
+        ]
 
 
 class Recording:
-    """Goes before a validator, and keeps each image's boxes as rows. Needs `save_json`, which calls the hook."""
+    """A mixin that keeps each image's boxes as rows. List it before the validator.
+
+    Ultralytics calls `pred_to_json` only if `save_json` is set.
+    """
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -60,7 +67,9 @@ class Recording:
         height, width = pbatch["ori_shape"]
         corners = predn["bboxes"].cpu().double().numpy() / [width, height, width, height]
         columns = zip(predn["cls"].tolist(), corners.round(6).tolist(), predn["conf"].tolist(), strict=True)
-        self.rows[Path(pbatch["im_file"]).name] = [[int(c), *box, round(score, 6)] for c, box, score in columns]
+        self.rows[Path(pbatch["im_file"]).name] = [
+            [int(class_id), *box, round(score, 6)] for class_id, box, score in columns
+        ]
 
 
 class RecordingValidator(Recording, PatientValidator):
@@ -70,7 +79,7 @@ class RecordingValidator(Recording, PatientValidator):
 class RecordingRtDetrValidator(Recording, RTDETRValidator):
     @override
     def pred_to_json(self, predn: dict[str, Any], pbatch: dict[str, Any]) -> None:
-        # Its pictures are stretched to a square, and so are its boxes.
+        # RT-DETR's pictures are stretched to a square, and so are its boxes.
         super().pred_to_json(predn, pbatch | {"ori_shape": pbatch["imgsz"]})
 
     @override

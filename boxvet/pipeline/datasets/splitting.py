@@ -1,8 +1,10 @@
 """Which real images belong together, and splits that keep them so."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import batched
 
 import numpy as np
 
@@ -12,9 +14,15 @@ from boxvet.metrics.similarity import ThumbnailIndex, Thumbnails, distances
 from boxvet.shuffle import shuffle_key
 
 _HELD_OUT_SHARE = 0.15
-# Look-alikes differ by at most so many grey levels; by at most a share of what two random images do, for sets
-# in which all look alike; and by at most a share of their own contrast, since all dark images are close.
-_NEAR_DISTANCE, _NEAR_SHARE, _CONTRAST_SHARE = 8.0, 0.25, 0.25
+# Two images look alike if the distance between their thumbnails is within all three of these limits.
+# In grey levels.
+_NEAR_DISTANCE = 8.0
+# As a share of the distance between two random images, for datasets in which everything looks similar.
+_NEAR_SHARE = 0.25
+# As a share of their own contrast, since all dark images are close to each other.
+_CONTRAST_SHARE = 0.25
+
+# Neighbouring frames of a video are within this share of the distance between two random images.
 _FRAME_SHARE = 0.5
 _LONGEST_SHOT = 60
 _RUNS_IN_A_SPLIT = 3
@@ -28,17 +36,18 @@ def related_pairs(sources: Sequence[str], thumbnails: Thumbnails) -> Integers:
 
     They look nearly the same, or Roboflow made both from one file, or they are neighbouring frames of a video.
     """
-    typical = float(np.median(distances(thumbnails, thumbnails[np.random.default_rng(0).permutation(len(sources))])))
-    rows, columns, apart = ThumbnailIndex(thumbnails).close_pairs(
-        thumbnails, min(_NEAR_DISTANCE, _NEAR_SHARE * typical)
-    )
+    random_partners = thumbnails[np.random.default_rng(0).permutation(len(sources))]
+    typical = float(np.median(distances(thumbnails, random_partners)))
+    limit = min(_NEAR_DISTANCE, _NEAR_SHARE * typical)
+    rows, columns, apart = ThumbnailIndex(thumbnails).close_pairs(thumbnails, limit)
     contrast = thumbnails.reshape(len(sources), -1, 3).std(axis=1, dtype=np.float32).mean(axis=1)
     alike = (rows != columns) & (apart <= _CONTRAST_SHARE * np.minimum(contrast[rows], contrast[columns]))
 
     copies = defaultdict(list)
     stems = []
     for index, source in enumerate(sources):
-        stem, is_copy = _ROBOFLOW_COPY.subn("", _outside_splits(source).rpartition(".")[0])
+        stem, _, _ = _outside_splits(source).rpartition(".")
+        stem, is_copy = _ROBOFLOW_COPY.subn("", stem)
         stems.append(stem.removesuffix("_leftImg8bit"))
         if is_copy:
             copies[stem].append(index)
@@ -53,10 +62,10 @@ def related_pairs(sources: Sequence[str], thumbnails: Thumbnails) -> Integers:
 
 
 def _frame_pairs(stems: Sequence[str], thumbnails: Thumbnails, limit: float) -> Iterator[Integers]:
-    """Names that differ in their last number prove nothing by themselves; frames also resemble their neighbours.
+    """Pairs of neighbouring video frames: their names differ in the last number, and they resemble each other.
 
-    A clip with a few shaky frames counts if clips with names of its pattern mostly do. A long one is
-    parted where the scene changes.
+    Numbered names alone prove nothing. A clip counts as video if most of its neighbours are closer than `limit`, or if
+    that holds across all clips with names of its pattern. A long clip is cut where the scene changes.
     """
     clips = defaultdict(list)
     for index, stem in enumerate(stems):
@@ -65,7 +74,9 @@ def _frame_pairs(stems: Sequence[str], thumbnails: Thumbnails, limit: float) -> 
     by_pattern = defaultdict(list)
     for clip, frames in clips.items():
         if len(frames) > 1:
-            by_pattern[re.sub(r"\d+", "#", clip)].append(_neighbours([index for _, index in sorted(frames)]))
+            pattern = re.sub(r"\d+", "#", clip)
+            in_order = [index for _, index in sorted(frames)]
+            by_pattern[pattern].append(_neighbours(in_order))
     for alike_named in by_pattern.values():
         mostly_video = np.median(_apart(thumbnails, np.concatenate(alike_named))) < limit
         for pairs in alike_named:
@@ -93,7 +104,8 @@ def groups_of(pairs: Integers, count: int) -> Integers:
     from scipy.sparse.csgraph import connected_components
 
     links = coo_array((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), shape=(count, count))
-    return np.asarray(connected_components(links, directed=False)[1], dtype=np.int64)
+    _, groups = connected_components(links, directed=False)
+    return np.asarray(groups, dtype=np.int64)
 
 
 def draw_missing_splits(splits: Sequence[str], sources: Sequence[str], groups: Integers) -> list[str]:
@@ -111,9 +123,13 @@ def draw_missing_splits(splits: Sequence[str], sources: Sequence[str], groups: I
     members = defaultdict(list)
     for index in sorted(training, key=lambda index: _natural(sources[index])):
         members[groups[index]].append(index)
-    # A group too large for a split is cut into a few runs, so that it still has its part in each.
-    runs = [(group, len(group) if len(group) <= size else -(-size // _RUNS_IN_A_SPLIT)) for group in members.values()]
-    pieces = [group[start : start + length] for group, length in runs for start in range(0, len(group), length)]
+    pieces = []
+    for group in members.values():
+        if len(group) <= size:
+            pieces.append(tuple(group))
+        else:
+            # Too large for one split, so it is cut into runs of neighbours, of which each split gets a few.
+            pieces.extend(batched(group, math.ceil(size / _RUNS_IN_A_SPLIT)))
     pieces.sort(key=lambda piece: shuffle_key(sources[piece[0]], "split"))
     drawn = list(splits)
     for split in missing:

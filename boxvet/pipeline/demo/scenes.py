@@ -13,18 +13,25 @@ def draw_scene(random: np.random.Generator, size: int = 128, objects: int | None
     picture = Image.fromarray(ground.astype(np.uint8)).resize((size, size), Image.Resampling.BICUBIC)
     pen = ImageDraw.Draw(picture)
     for _ in range(4):
-        pen.line(random.integers(0, size, 4).tolist(), fill=tuple(random.integers(20, 150, 3).tolist()))
+        ends = random.integers(0, size, 4).tolist()
+        colour = tuple(random.integers(20, 150, 3).tolist())
+        pen.line(ends, fill=colour)
 
     rows: list[list[float]] = []
-    for _ in range(int(random.integers(1, 4)) if objects is None else objects):
+    if objects is None:
+        objects = int(random.integers(1, 4))
+    for _ in range(objects):
         width = int(size * random.uniform(0.18, 0.36))
         height = int(width * random.uniform(0.85, 1.2))
-        left, top = int(random.integers(0, size - width)), int(random.integers(0, size - height))
+        left = int(random.integers(0, size - width))
+        top = int(random.integers(0, size - height))
         corners = np.array([[left, top, left + width, top + height]]) / size
         if intersection_areas(corners, Boxes.from_rows(rows).xyxy).any():
             continue
         class_id = int(random.integers(len(CLASSES)))
-        colour = tuple(random.permutation([240, *random.integers(60, 240, 2).tolist()]).tolist())
+        # One channel is always bright, so that the object stands out from the ground.
+        channels = [240, *random.integers(60, 240, 2).tolist()]
+        colour = tuple(random.permutation(channels).tolist())
         right, bottom = left + width - 1, top + height - 1
         if CLASSES[class_id] == "ball":
             pen.ellipse([left, top, right, bottom], fill=colour)
@@ -38,7 +45,10 @@ def draw_scene(random: np.random.Generator, size: int = 128, objects: int | None
 
 
 def imitate_scene(random: np.random.Generator, size: int = 128) -> tuple[Image.Image, Boxes | None]:
-    """As a flawed generator would: blurred, now and then empty, or garbled, which gives no boxes but None."""
+    """A scene as a flawed generator would draw it: blurred, and now and then empty or garbled.
+
+    The boxes of a garbled picture are None.
+    """
     luck = random.random()
     if luck < 0.04:
         noise = Image.fromarray(random.integers(0, 256, (16, 16, 3), dtype=np.uint8))

@@ -23,14 +23,16 @@ from boxvet.suggestions import command_line, pasteable
 from boxvet.workspace import Workspace
 
 _MOST_NAMED = 8
-_TIMES_LONGER, _FEWEST_USEFUL_EPOCHS, _MOST_USEFUL_EPOCHS = 4, 50, 600
+_TIMES_LONGER = 4
+_FEWEST_USEFUL_EPOCHS, _MOST_USEFUL_EPOCHS = 50, 600
 
 
 class Adviser:
     """For one workspace, whose runs the findings list under `dataset`."""
 
     def __init__(self, workspace: Workspace, dataset: str) -> None:
-        self._workspace, self._dataset = workspace, dataset
+        self._workspace = workspace
+        self._dataset = dataset
         self._entries = entries(workspace)
 
     def complete(self, findings: Findings) -> Findings:
@@ -49,25 +51,31 @@ class Adviser:
         return pasteable(command, self._workspace.root) if command else None
 
     def _judged(self, findings: Findings, init: str) -> list[Entry]:
-        """With the recipes that the verdict is about, and the ratios design first. Outdated ones are among them."""
+        """The entries from `init` that have the recipe which the verdict is about, outdated ones included.
+
+        Those of the ratios design come first. Of a design that the verdict does not cover, all entries are kept.
+        """
         runs = rows_of(findings.runs, {"dataset": self._dataset, "init": init})
-        names = set(zip(runs["design"], runs["recipe"], strict=True))
-        own = [entry for entry in self._entries if entry.row["init"] == init]
-        recipes = {
-            entry.row["design"]: entry.recipe for entry in own if (entry.row["design"], entry.row["recipe"]) in names
-        }
-        return [entry for entry in own if entry.recipe == recipes.get(entry.row["design"], entry.recipe)]
+        judged_names = set(zip(runs["design"], runs["recipe"], strict=True))
+        from_init = [entry for entry in self._entries if entry.row["init"] == init]
+        recipe_by_design = {}
+        for entry in from_init:
+            if (entry.row["design"], entry.row["recipe"]) in judged_names:
+                recipe_by_design[entry.row["design"]] = entry.recipe
+        return [entry for entry in from_init if entry.recipe == recipe_by_design.get(entry.row["design"], entry.recipe)]
 
     def _with_command(self, verdict: Verdict, findings: Findings) -> Verdict:
         judged = self._judged(findings, verdict.init) if verdict.dataset == self._dataset else []
         if not judged:
             return verdict
-        workspace, step = self._workspace, verdict.step
+        step = verdict.step
         outdated = still_outdated(judged)
-        if command := renewal_command(workspace, outdated):
+        command = renewal_command(self._workspace, outdated)
+        if command:
             step = Step(Need.RENEWAL, "Train the outdated runs again.")
         elif self._waits_for_audit(step, outdated):
-            step, command = Step(Need.AUDIT, "Finish the audit."), audit_command(workspace)
+            step = Step(Need.AUDIT, "Finish the audit.")
+            command = audit_command(self._workspace)
         else:
             command = self._command_for(step, judged) if step else None
         return replace(verdict, step=step, command=self._pasteable(command))
@@ -79,7 +87,8 @@ class Adviser:
         return any(images_left(self._workspace, pool) for pool in pools)
 
     def _command_for(self, step: Step, judged: Sequence[Entry]) -> str | None:
-        workspace, like = self._workspace, judged[0]
+        workspace = self._workspace
+        like = judged[0]
         of_one_mix = ["--pool", step.generator, "--ratios", listed([step.ratio]), "--seeds", listed(step.seeds)]
         match step.need:
             case Need.MIXES:
@@ -117,9 +126,9 @@ class Adviser:
         others = Counter[tuple[str, str]]()
         for entry in self._entries:
             row = entry.row
-            in_its_place = str(judged.get((row["design"], row["init"]), row["recipe"]))
-            if not entry.outdated and in_its_place != row["recipe"] and in_its_place in recipes:
-                others[row["recipe"], in_its_place] += 1
+            judged_name = str(judged.get((row["design"], row["init"]), row["recipe"]))
+            if not entry.outdated and judged_name != row["recipe"] and judged_name in recipes:
+                others[row["recipe"], judged_name] += 1
         sentences = []
         for (name, judged_name), count in others.items():
             differences = ", ".join(
@@ -142,7 +151,7 @@ def _name_runs(runs: Sequence[Entry]) -> str:
         size = f" at ratio {row['ratio']:g}" if row["ratio"] else ""
         mix = f"{row['generator']}{size}" if row["design"] == RATIOS else f"{row['generator']} in {row['design']}"
         seeds[f"{mix} from {row['init']}"].append(row["seed"])
-    names = [f"{name} (seeds {listed(own)})" for name, own in seeds.items()]
+    names = [f"{name} (seeds {listed(its_seeds)})" for name, its_seeds in seeds.items()]
     if len(names) > _MOST_NAMED:
         names[_MOST_NAMED:] = [f"and {len(names) - _MOST_NAMED} more"]
     return "; ".join(names)

@@ -22,7 +22,7 @@ from boxvet.labeling.policy.apply import catch_up
 from boxvet.metrics.detection import resampled_map
 from boxvet.pipeline.reporting.advice import Adviser
 from boxvet.pipeline.reporting.background import background_of
-from boxvet.pipeline.studies.results import write_results
+from boxvet.pipeline.studies.results import Row, write_results
 from boxvet.workspace import Workspace
 
 _RESAMPLES = 1000
@@ -50,27 +50,22 @@ def report(
     files = [Path(one).expanduser() for one in as_list(results)]
     if not workspaces and not files:
         raise BoxvetError("Name a workspace or a results table to report on.")
-    folder = Path(out).expanduser() if out else (workspaces[0].root if len(workspaces) == 1 else Path.cwd()) / "report"
-    tables, backgrounds, minutes, advisers = [], [], {}, []
+    folder = _report_folder(out, workspaces)
+    tables, ignored = _read_tables(files)
+    backgrounds = []
+    advisers = []
+    minutes = {}
     resampled: dict[tuple[str, str], Floats] = {}
-    ignored = []
-    for file in dict.fromkeys(files):
-        table, is_unique = read_results(file), [other.stem for other in files].count(file.stem) == 1
-        ignored += table.attrs[IGNORED]
-        table = table if "dataset" in table else table.assign(dataset=printable(file.stem if is_unique else str(file)))
-        tables.append(table.set_axis([f"{printable(str(file))} {line}" for line in table.index]))
     names = [workspace.dataset_name for workspace in workspaces]
     for number, (workspace, name) in enumerate(zip(workspaces, names, strict=True), start=1):
         dataset = name if names.count(name) == 1 else f"{name} ({number}: {printable(workspace.root.name)})"
         catch_up(workspace)
         rows = write_results(workspace)
-        lines = [f"{dataset} line {line}" for line in range(2, len(rows) + 2)]
-        tables.append(
-            pd.DataFrame(rows, index=lines, columns=None if rows else ["generator", "map"]).assign(dataset=dataset)
-        )
+        tables.append(_table_of_workspace(rows, dataset))
         advisers.append(Adviser(workspace, dataset))
-        backgrounds.append(background_of(workspace, dataset, rows))
-        for pool, state in backgrounds[-1].status["pools"].items():
+        background = background_of(workspace, dataset, rows)
+        backgrounds.append(background)
+        for pool, state in background.status["pools"].items():
             minutes[dataset, pool] = state["minutes_per_usable_image"]
         runs = sorted({row["run"] for row in rows if row["design"] == "ratios"})
         resampled |= {(dataset, run): values for run, values in _resample(workspace, runs).items()}
@@ -80,32 +75,69 @@ def report(
     findings = analyse(joined, resampled, minutes, as_list(recipes))
     if files and findings.runs.empty:
         raise BoxvetError("\n  ".join(["No run is left to analyse.", *findings.notes[:5]]))
-    if clash := {file.resolve() for file in files} & {(folder / f"{name}.csv").resolve() for name in findings.tables}:
+    outputs = {(folder / f"{name}.csv").resolve() for name in findings.tables}
+    clash = outputs & {file.resolve() for file in files}
+    if clash:
         raise BoxvetError(f"The report would overwrite {min(clash)}. Name another folder with --out.")
     findings.notes.extend(problem for background in backgrounds for problem in background.problems)
     for adviser in advisers:
         findings = adviser.complete(findings)
     first_commands = [command for adviser in advisers if (command := adviser.first_command(findings))]
-    return Report(write_report(findings, backgrounds, first_commands, folder), findings, first_commands)
+    page = write_report(findings, backgrounds, first_commands, folder)
+    return Report(page, findings, first_commands)
+
+
+def _report_folder(out: Path | str | None, workspaces: Sequence[Workspace]) -> Path:
+    if out:
+        return Path(out).expanduser()
+    if len(workspaces) == 1:
+        return workspaces[0].root / "report"
+    return Path.cwd() / "report"
+
+
+def _read_tables(files: Sequence[Path]) -> tuple[list[pd.DataFrame], list[str]]:
+    """The tables, with each row labelled by its file and line, and the columns that were ignored."""
+    stems = [file.stem for file in files]
+    tables = []
+    ignored = []
+    for file in dict.fromkeys(files):
+        table = read_results(file)
+        ignored += table.attrs[IGNORED]
+        if "dataset" not in table:
+            dataset = file.stem if stems.count(file.stem) == 1 else str(file)
+            table = table.assign(dataset=printable(dataset))
+        tables.append(table.set_axis([f"{printable(str(file))} {line}" for line in table.index]))
+    return tables, ignored
+
+
+def _table_of_workspace(rows: list[Row], dataset: str) -> pd.DataFrame:
+    """Each row is labelled with its line in results.csv, where the header is line 1."""
+    lines = [f"{dataset} line {line}" for line in range(2, len(rows) + 2)]
+    columns = None if rows else ["generator", "map"]
+    return pd.DataFrame(rows, index=lines, columns=columns).assign(dataset=dataset)
 
 
 def _resample(workspace: Workspace, runs: list[str]) -> dict[str, Floats]:
     """Each run's mAP on the same resamples of the test images. It is kept beside the run's predictions."""
-    images, found = workspace.real_images("test"), {}
-    truth, crowds = [boxes_of(image.labels) for image in images], [boxes_of(image.crowds) for image in images]
-    # The old generator, whose numbers NumPy never changes, so that what was kept still pairs with what is new.
-    counts = np.random.RandomState(0).multinomial(len(images), np.full(len(images), 1 / len(images)), _RESAMPLES)
+    images = workspace.real_images("test")
+    truth = [boxes_of(image.labels) for image in images]
+    crowds = [boxes_of(image.crowds) for image in images]
+    equal_chances = np.full(len(images), 1 / len(images))
+    # NumPy never changes what RandomState draws, so runs that are resampled later still pair with the saved ones.
+    counts = np.random.RandomState(0).multinomial(len(images), equal_chances, _RESAMPLES)
+    found = {}
     with progress("Resampling the test images", len(runs)) as advance:
         for run in runs:
-            kept, predictions = (workspace.root / run / name for name in ("resampled-map.npy", "test-predictions.json"))
-            if not kept.exists() and predictions.exists():
+            saved = workspace.root / run / "resampled-map.npy"
+            predictions = workspace.root / run / "test-predictions.json"
+            if not saved.exists() and predictions.exists():
                 rows = json.loads(predictions.read_text())
                 predicted = [Boxes.from_rows(rows.get(image.name, ())) for image in images]
-                np.save(
-                    content := io.BytesIO(), resampled_map(truth, predicted, len(workspace.classes), crowds, counts)
-                )
-                write_file(kept, content.getvalue())
-            if kept.exists():
-                found[run] = np.load(kept)
+                maps = resampled_map(truth, predicted, len(workspace.classes), crowds, counts)
+                content = io.BytesIO()
+                np.save(content, maps)
+                write_file(saved, content.getvalue())
+            if saved.exists():
+                found[run] = np.load(saved)
             advance(1)
     return found

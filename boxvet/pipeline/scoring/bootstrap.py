@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from boxvet.console import progress
 from boxvet.cores import core_count
-from boxvet.metrics import Reference, Scores, compare_boxes
+from boxvet.metrics import Layout, Reference, Scores, compare_boxes
 from boxvet.metrics.catalogue import BOX_METRICS, COLUMNS, OBJECT_METRICS
 from boxvet.metrics.layouts import strata_distance
 from boxvet.models.encoders import View
@@ -50,9 +50,10 @@ def run_trials(
     with progress("Scoring", len(trials) * len(samples)) as advance:
 
         def run_trial(number: int) -> list[Scores]:
-            scorer, scores = _Scorer(trials[number], encoders, seed + number), []
-            for own, is_labelled in zip(samples, labelled, strict=True):
-                scores.append(scorer.score(own[number], is_labelled))
+            scorer = _Scorer(trials[number], encoders, seed + number)
+            scores = []
+            for samples_of_set, is_labelled in zip(samples, labelled, strict=True):
+                scores.append(scorer.score(samples_of_set[number], is_labelled))
                 advance(1)
             return scores
 
@@ -65,7 +66,9 @@ def run_trials(
 
 class _Scorer:
     def __init__(self, trial: Trial, encoders: Mapping[str, Embeddings], seed: int) -> None:
-        self._real, self._encoders, self._seed = trial.real, encoders, seed
+        self._real = trial.real
+        self._encoders = encoders
+        self._seed = seed
         self._references = {
             kind: Reference(matrix(found, trial.real), matrix(found, trial.held_out), seed)
             for kind, found in encoders.items()
@@ -80,14 +83,14 @@ class _Scorer:
         scores = Scores()
         for kind, embeddings in self._encoders.items():
             points = matrix(embeddings, sample)
-            own = self._references[kind].compare(points)
+            encoder_scores = self._references[kind].compare(points)
             if labelled:
-                own.absorb(self._object_metrics(sample, points, kind))
+                encoder_scores.absorb(self._object_metrics(sample, points, kind))
             elif has_labels(self._real):
-                own.leave_out(OBJECT_METRICS, _UNLABELLED)
-            scores.absorb(own, f"_{kind}")
+                encoder_scores.leave_out(OBJECT_METRICS, _UNLABELLED)
+            scores.absorb(encoder_scores, f"_{kind}")
         if labelled:
-            scores.absorb(compare_boxes(*([picture.layout for picture in side] for side in (self._real, sample))))
+            scores.absorb(compare_boxes(_layouts(self._real), _layouts(sample)))
         elif has_labels(self._real):
             scores.leave_out(BOX_METRICS, _UNLABELLED)
         return scores
@@ -101,13 +104,17 @@ class _Scorer:
             if name in on_crops.reasons:
                 scores.leave_out([f"crop_{name}"], "there are too few objects")
         real = matrix(embeddings, self._real)
-        layouts = [[picture.layout for picture in side] for side in (self._real, sample)]
-        scores.attempt(["strata_kd"], lambda: [strata_distance(real, layouts[0], points, layouts[1], self._seed)])
+        real_layouts, layouts = _layouts(self._real), _layouts(sample)
+        scores.attempt(["strata_kd"], lambda: [strata_distance(real, real_layouts, points, layouts, self._seed)])
         return scores
 
 
+def _layouts(pictures: Iterable[Picture]) -> list[Layout]:
+    return [picture.layout for picture in pictures]
+
+
 def crops(sample: Sequence[Picture]) -> list[View]:
-    """As many as it has images, where there are enough, since FD grows as a set shrinks."""
+    """At most as many crops as the sample has images. Sets need one size, as FD grows when a set shrinks."""
     return [crop for picture in sample for crop in picture.crops][: len(sample)]
 
 
@@ -118,7 +125,7 @@ def sum_up(trials: Sequence[Scores]) -> tuple[Row, dict[str, str]]:
     for name in sorted(trials[0], key=list(COLUMNS).index):
         values = [scores[name] for scores in trials if name not in scores.reasons]
         if 2 * len(values) < len(trials):
-            ((reasons[name], _),) = Counter(s.reasons[name] for s in trials if name in s.reasons).most_common(1)
+            reasons[name] = statistics.mode(scores.reasons[name] for scores in trials if name in scores.reasons)
             values = []
         row[name] = statistics.fmean(values) if values else math.nan
         row[f"{name}_sd"] = statistics.stdev(values) if len(values) > 1 else math.nan
@@ -129,4 +136,4 @@ def describe_reasons(reasons: Mapping[str, str]) -> str:
     names = defaultdict(list)
     for name, reason in reasons.items():
         names[reason].append(name)
-    return "; ".join(f"{', '.join(own)}: {reason}" for reason, own in names.items())
+    return "; ".join(f"{', '.join(metrics)}: {reason}" for reason, metrics in names.items())

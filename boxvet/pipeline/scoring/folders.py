@@ -45,13 +45,15 @@ def score_folders(
     all images of each set are compared, once.
     """
     config = Config().overridden(precision=precision)
-    options = {"encoders": encoders, "dinov2": dinov2, "inception": inception, "size": size, "trials": trials}
-    settings = config.score.overridden(**options, seed=seed)
+    settings = config.score.overridden(
+        encoders=encoders, dinov2=dinov2, inception=inception, size=size, trials=trials, seed=seed
+    )
     folders = [Path(one).expanduser() for one in as_list(synthetic)]
     if not folders:
         raise BoxvetError("Name at least one folder of synthetic images.")
     if out is not None:
-        (out := Path(out).expanduser()).mkdir(parents=True, exist_ok=True)
+        out = Path(out).expanduser()
+        out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch, closing(ledger.connect(Path(":memory:"))) as db:
         store = ImageStore(Path(scratch, "store"), db)
         training = _read(Path(real).expanduser(), store)
@@ -61,9 +63,8 @@ def score_folders(
             training.sort(key=lambda picture: shuffle_key(picture.view.image, "held out"))
             count = int(_HELD_OUT_SHARE * len(training))
             testing, training = training[:count], training[count:]
-        sizes = [len(own.pictures) for own in sets if not own.problem]
-        matched = min(settings.size or min([len(training) // 2, _LARGEST_SAMPLE, *sizes]), len(training))
-        sampler = Sampler(None if whole else max(matched, 1), settings.trials, settings.seed)
+        sample_size = None if whole else _sample_size(settings.size, len(training), sets)
+        sampler = Sampler(sample_size, settings.trials, settings.seed)
         compute = Compute(config.device, config.precision)
         scored = score_sets(
             training, testing, sets, sampler, settings, Path.cwd(), cache_folder() / "embeddings", compute
@@ -73,27 +74,37 @@ def score_folders(
     return scored
 
 
+def _sample_size(wanted: int | None, real_count: int, sets: Sequence[ImageSet]) -> int:
+    """By default, the most that every set can supply. The real one must supply two, to be compared with itself."""
+    set_sizes = [len(image_set.pictures) for image_set in sets if not image_set.problem]
+    size = wanted or min([real_count // 2, _LARGEST_SAMPLE, *set_sizes])
+    return max(1, min(size, real_count))
+
+
 def _named(folders: Sequence[Path]) -> dict[str, Path]:
-    """By their last part, unless two would share it."""
+    """Folders by their own names, or by their paths if two have one name or one is named like the real set."""
     names = [folder.resolve().name for folder in folders]
-    if len({*names, REAL}) <= len(names):
+    if REAL in names or len(set(names)) < len(names):
         names = [f"./{folder}" if str(folder) == REAL else str(folder) for folder in folders]
     return dict(zip(map(printable, names), folders, strict=True))
 
 
 def _synthetic_set(name: str, folder: Path, store: ImageStore) -> ImageSet:
-    pictures = [] if folder.is_dir() and not any(folder.iterdir()) else _read(folder, store)
-    # It would drag every other set's sample down to its own size.
+    is_empty = folder.is_dir() and not any(folder.iterdir())
+    pictures = [] if is_empty else _read(folder, store)
+    # A tiny set is not scored, as it would drag every other set's sample down to its own size.
     problem = f"it has {len(pictures)} images, and needs {_SMALLEST_SET}" if len(pictures) < _SMALLEST_SET else None
     return ImageSet(name, None, pictures, problem)
 
 
 def _read(path: Path, store: ImageStore) -> list[Picture]:
-    """Copies stay, since repeating itself is one of a generator's faults."""
+    """Duplicates are kept, since a generator that repeats itself should score worse."""
     with tempfile.TemporaryDirectory(dir=cache_folder()) as unpacked:
         found = find_generated(path, Path(unpacked))
-        sources, pictures = found.sources(), []
-        for source, taken in zip(sources, store.add(map(Incoming, found.pictures()), len(sources)), strict=True):
+        sources = found.sources()
+        outcomes = store.add(map(Incoming, found.pictures()), len(sources))
+        pictures = []
+        for source, taken in zip(sources, outcomes, strict=True):
             if isinstance(taken, Taken):
                 image = taken.image
                 pictures.append(Picture(View(image.id, store.location(image.name)), source, image.width, image.height))

@@ -37,10 +37,17 @@ class Picture:
         """A few of its objects, so that crowded images neither dominate nor take all the time."""
         crops = []
         for left, top, right, bottom in self.boxes.xyxy * ([self.width, self.height] * 2):
-            x, y = min(math.floor(round(left, 3)), self.width - 1), min(math.floor(round(top, 3)), self.height - 1)
-            window = (x, y, max(math.ceil(round(right, 3)), x + 1), max(math.ceil(round(bottom, 3)), y + 1))
+            left, right = _whole_pixels(left, right, self.width)
+            top, bottom = _whole_pixels(top, bottom, self.height)
+            window = (left, top, right, bottom)
             crops.append(self.view._replace(window=window))
         return sorted(crops, key=lambda crop: shuffle_key(crop.key, "crop"))[:_CROPS_PER_IMAGE]
+
+
+def _whole_pixels(start: float, end: float, image_side: int) -> tuple[int, int]:
+    """Widen a span to whole pixels, at least one. Rounding first keeps floating-point noise from adding a pixel."""
+    first = min(math.floor(round(start, 3)), image_side - 1)
+    return first, max(math.ceil(round(end, 3)), first + 1)
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,9 @@ class Sampler:
 
     def __init__(self, size: int | None, trials: int, seed: int) -> None:
         """With no `size`, there is one trial, of whole sets."""
-        self.size, self.trials, self.seed = size, trials if size else 1, seed
+        self.size = size
+        self.trials = trials if size else 1
+        self.seed = seed
 
     def _shuffled(self, pictures: Sequence[Picture], trial: int, side: str) -> list[Picture]:
         return sorted(pictures, key=lambda picture: shuffle_key(picture.view.image, f"{self.seed} {trial} {side}"))
@@ -79,9 +88,11 @@ class Sampler:
     def real_trials(self, real: Sequence[Picture], held_out: Sequence[Picture]) -> list[Trial]:
         trials = []
         for trial in range(self.trials):
-            order, size = self._shuffled(real, trial, "real"), self.size or len(real)
+            order = self._shuffled(real, trial, "real")
+            size = self.size or len(real)
             other_real = order[size : 2 * size] if len(order) >= 2 * size else []
-            trials.append(Trial(order[:size], self._shuffled(held_out, trial, "real")[: self.size], other_real))
+            held_out_sample = self._shuffled(held_out, trial, "real")[: self.size]
+            trials.append(Trial(order[:size], held_out_sample, other_real))
         return trials
 
     def draw(self, pictures: Sequence[Picture], trial: int) -> list[Picture]:

@@ -35,7 +35,7 @@ def read_scored(path: Path) -> list[dict[str, Any]]:
     cells = cells.loc[:, cells.columns != ""]
     if cells.columns.has_duplicates:
         raise BoxvetError(f"{path} has two columns named {cells.columns[cells.columns.duplicated()][0]}.")
-    # Every row that boxvet wrote has this. One without is the user's own, such as a total.
+    # boxvet fills this column in every row, so a row where it is blank is the user's own, such as a total.
     cells = cells[cells[_NEVER_BLANK[path.name]] != ""]
 
     columns: dict[str, list[Any]] = {name: list(cells[name]) for name in cells.columns}
@@ -55,10 +55,12 @@ def rows_to_keep(folder: Path, pools: Collection[str]) -> dict[str, list[dict[st
     if not pools:
         return {}
     try:
-        return {
-            name: [row for row in read_scored(folder / name) if row["generator"] in pools] for name in _NEEDED_COLUMNS
-        }
+        return {name: _rows_of_pools(folder / name, pools) for name in (SCORES_FILE, NEAREST_FILE)}
     except BoxvetError as error:
         raise BoxvetError(
             f"{error}\nIt holds the other pools' scores. Mend it, or score all pools to write it anew."
         ) from error
+
+
+def _rows_of_pools(path: Path, pools: Collection[str]) -> list[dict[str, Any]]:
+    return [row for row in read_scored(path) if row["generator"] in pools]

@@ -37,8 +37,9 @@ class Scored:
 
     def write(self, folder: Path, kept: Mapping[str, list[Row]] | None = None) -> None:
         """`kept` has earlier rows that stay, by file name."""
-        for name, rows in ((SCORES_FILE, self.rows), (NEAREST_FILE, self.nearest)):
-            write_table(folder / name, rows + (kept or {}).get(name, []))
+        kept = kept or {}
+        write_table(folder / SCORES_FILE, self.rows + kept.get(SCORES_FILE, []))
+        write_table(folder / NEAREST_FILE, self.nearest + kept.get(NEAREST_FILE, []))
 
 
 def score_sets(
@@ -53,41 +54,78 @@ def score_sets(
 ) -> Scored:
     """The first row is real against real, if there are real images to spare. `base` is for relative paths."""
     trials = sampler.real_trials(real, held_out)
-    scorable = [own for own in sets if not own.problem]
-    samples = [[sampler.draw(own.pictures, number) for number in range(len(trials))] for own in scorable]
+    scorable = [image_set for image_set in sets if not image_set.problem]
+    samples = []
+    for image_set in scorable:
+        samples.append([sampler.draw(image_set.pictures, number) for number in range(len(trials))])
+    listed_sets = list(sets)
     if trials[0].other_real:
+        real_set = ImageSet(REAL, None, real)
+        listed_sets.insert(0, real_set)
+        scorable.insert(0, real_set)
         samples.insert(0, [trial.other_real for trial in trials])
-        scorable.insert(0, ImageSet(REAL, None, real))
-    labelled = [bootstrap.has_labels(real) and bootstrap.has_labels(own.pictures) for own in scorable]
-    whole = [own for own in sets if own.ratio is None and own.pictures]
-    warnings = [warning for own in whole for warning in differences(own.generator, real, own.pictures)]
+    labelled = [bootstrap.has_labels(real) and bootstrap.has_labels(image_set.pictures) for image_set in scorable]
 
-    all_views = [picture.view for own in (real, *(own.pictures for own in whole)) for picture in own]
-    views = [picture.view for trial in trials for picture in trial.held_out]
-    for own_samples, has_labels in (*zip(samples, labelled, strict=True), ([t.real for t in trials], any(labelled))):
-        views += [picture.view for sample in own_samples for picture in sample]
-        views += [crop for sample in own_samples if has_labels for crop in bootstrap.crops(sample)]
-    found, labels = _embed(views, all_views, settings, base, cache, compute, warnings)
+    whole_sets = [image_set for image_set in sets if image_set.ratio is None and image_set.pictures]
+    warnings = []
+    views_for_nearest = [picture.view for picture in real]
+    for image_set in whole_sets:
+        warnings += differences(image_set.generator, real, image_set.pictures)
+        views_for_nearest += [picture.view for picture in image_set.pictures]
+
+    sampled_views = _views_of([trial.held_out for trial in trials], with_crops=False)
+    for samples_of_set, is_labelled in zip(samples, labelled, strict=True):
+        sampled_views += _views_of(samples_of_set, with_crops=is_labelled)
+    sampled_views += _views_of([trial.real for trial in trials], with_crops=any(labelled))
+    found, labels = _embed(sampled_views, views_for_nearest, settings, base, cache, compute, warnings)
 
     in_order: dict[str, Embeddings] = {kind: found[kind] for kind in settings.encoders if kind in found}
     scores = bootstrap.run_trials(trials, samples, labelled, in_order, sampler.seed)
-    by_set = {(own.generator, own.ratio): trial_scores for own, trial_scores in zip(scorable, scores, strict=True)}
+    by_set = {
+        (image_set.generator, image_set.ratio): trial_scores
+        for image_set, trial_scores in zip(scorable, scores, strict=True)
+    }
     rows = []
-    for own in [*scorable[: bool(trials[0].other_real)], *sets]:
-        values, reasons = (
-            ({}, {"all": own.problem}) if own.problem else bootstrap.sum_up(by_set[own.generator, own.ratio])
+    for image_set in listed_sets:
+        if image_set.problem:
+            values: Row = {}
+            reasons = {"all": image_set.problem}
+        else:
+            values, reasons = bootstrap.sum_up(by_set[image_set.generator, image_set.ratio])
+        rows.append(
+            {
+                "generator": image_set.generator,
+                "ratio": image_set.ratio,
+                "images": len(image_set.pictures),
+                "sample": sampler.size,
+                "trials": len(trials),
+                "seed": sampler.seed,
+                **image_set.facts,
+                "encoders": " ".join(labels),
+                "undefined": bootstrap.describe_reasons(reasons | image_set.reasons),
+                **values,
+            }
         )
-        facts = {
-            "images": len(own.pictures),
-            "sample": sampler.size,
-            "trials": len(trials),
-            "seed": sampler.seed,
-            **own.facts,
-        }
-        closing = {"encoders": " ".join(labels), "undefined": bootstrap.describe_reasons(reasons | own.reasons)}
-        rows.append({"generator": own.generator, "ratio": own.ratio, **facts, **closing, **values})
-    metrics = {name: math.nan for row in rows for name in row if isinstance(row[name], float) and name != "ratio"}
-    return Scored([row | (metrics | row) for row in rows], _nearest(real, whole, *next(iter(found.items()))), warnings)
+    _fill_missing_metrics(rows)
+    first_kind = next(iter(found))
+    return Scored(rows, _nearest(real, whole_sets, first_kind, found[first_kind]), warnings)
+
+
+def _views_of(samples: Sequence[Sequence[Picture]], with_crops: bool) -> list[encoders.View]:
+    views = [picture.view for sample in samples for picture in sample]
+    if with_crops:
+        views += [crop for sample in samples for crop in bootstrap.crops(sample)]
+    return views
+
+
+def _fill_missing_metrics(rows: Sequence[Row]) -> None:
+    """Give each row NaN for the metrics that only other rows have."""
+    metrics = []
+    for row in rows:
+        metrics += [name for name, value in row.items() if isinstance(value, float) and name != "ratio"]
+    for metric in dict.fromkeys(metrics):
+        for row in rows:
+            row.setdefault(metric, math.nan)
 
 
 def _embed(
@@ -99,10 +137,14 @@ def _embed(
     compute: Compute,
     warnings: list[str],
 ) -> tuple[dict[str, Embeddings], list[str]]:
-    """The embeddings of each encoder that can be had, and the names. Only the first has the views `for_nearest`."""
+    """The embeddings of each encoder that works, and those encoders' labels. One that fails adds to `warnings`.
+
+    Only the first encoder in the result has embedded the views `for_nearest`.
+    """
     found: dict[str, Embeddings] = {}
-    labels, problems = {}, []
-    # DINOv2's neighbours are the nearer to what people call alike.
+    labels = {}
+    problems = []
+    # DINOv2 goes first, as its nearest neighbours agree better with what people call alike.
     for kind in sorted(set(settings.encoders), key=lambda kind: kind != "dinov2"):
         views = list(dict.fromkeys(sampled if found else for_nearest + sampled))
         try:
@@ -120,16 +162,22 @@ def _embed(
 
 def _nearest(real: Sequence[Picture], sets: Sequence[ImageSet], kind: str, embeddings: Embeddings) -> list[Row]:
     targets = bootstrap.matrix(embeddings, real)
-    usual = float(np.sqrt(np.median(Cloud(targets, centre(targets)).own_neighbours()[:, 0]).clip(min=0)))
+    # Distances are also given relative to the usual one between a real image and its nearest real neighbour.
+    squared_distances = Cloud(targets, centre(targets)).own_neighbours()[:, 0]
+    usual = float(np.sqrt(np.median(squared_distances).clip(min=0)))
     rows = []
-    for own in sets:
-        parts = (nearest(targets, bootstrap.matrix(embeddings, part)) for part in batched(own.pictures, _ROWS_AT_ONCE))
-        indices, distances = map(np.concatenate, zip(*parts, strict=True))
+    for image_set in sets:
+        batches = batched(image_set.pictures, _ROWS_AT_ONCE)
+        parts = [nearest(targets, bootstrap.matrix(embeddings, batch)) for batch in batches]
+        indices = np.concatenate([part_indices for part_indices, _ in parts])
+        distances = np.concatenate([part_distances for _, part_distances in parts])
         for position in distances.argsort(kind="stable"):
-            picture, neighbour, distance = own.pictures[position], real[indices[position]], float(distances[position])
+            picture = image_set.pictures[position]
+            neighbour = real[indices[position]]
+            distance = float(distances[position])
             rows.append(
                 {
-                    "generator": own.generator,
+                    "generator": image_set.generator,
                     "source": picture.source,
                     "nearest_real": neighbour.source,
                     "distance": distance,

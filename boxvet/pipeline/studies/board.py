@@ -25,10 +25,11 @@ class _Line:
 
 
 class Board:
-    """Times are for all epochs, so a run that stops early beats them."""
+    """The times left are upper bounds: they assume that no run stops early."""
 
     def __init__(self, epochs: int) -> None:
-        self._epochs, self._logged_at = epochs, time.monotonic()
+        self._epochs = epochs
+        self._logged_at = time.monotonic()
         self._lines: dict[str, _Line] = {}
         self._seconds_per_image: float | None = None
         self._live = Live(console=Console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False)
@@ -61,11 +62,15 @@ class Board:
     def show(self, done: int, failed: int, waiting_images: list[int]) -> None:
         """`waiting_images` has the size of each run that has not begun."""
         total = done + failed + len(self._lines) + len(waiting_images)
-        summary = f"{done} of {total} runs done" + f", {failed} failed" * bool(failed)
+        summary = f"{done} of {total} runs done"
+        if failed:
+            summary += f", {failed} failed"
         if self._seconds_per_image and self._lines:
             running = [self._seconds_left(line) for line in self._lines.values()]
             waiting = self._epochs * self._seconds_per_image * sum(waiting_images)
-            summary += f"; up to about {duration(max(*running, (sum(running) + waiting) / len(running)))} left"
+            evenly_shared = (sum(running) + waiting) / len(running)
+            seconds_left = max(*running, evenly_shared)
+            summary += f"; up to about {duration(seconds_left)} left"
         epochs = [f"{line.epoch.number if line.epoch else 0} of {self._epochs}" for line in self._lines.values()]
         if self._live.is_started:
             table = Table("run", "on", "epoch", "val mAP", "left", box=None, caption=summary, caption_justify="left")

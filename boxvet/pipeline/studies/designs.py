@@ -11,12 +11,21 @@ from boxvet.labeling.pool.contents import REAL, REPEATED_REAL, images_for
 from boxvet.pipeline.studies.mixes import Blend
 from boxvet.workspace.config import DesignSettings
 
-RATIOS, SAVINGS, STRATEGIES = DESIGNS = ("ratios", "savings", "strategies")
+RATIOS, SAVINGS, STRATEGIES = "ratios", "savings", "strategies"
+DESIGNS = (RATIOS, SAVINGS, STRATEGIES)
 _SMALLEST_TOTAL = 16
 
 _BURDORF = {
-    **{"model": "yolov3", "inits": ["pretrained"], "seeds": range(5), "epochs": 600, "patience": 20},
-    **{"batch": 16, "nbs": 16, "lr0": 0.0003, "momentum": 0.9, "weight_decay": 0.0005},
+    "model": "yolov3",
+    "inits": ["pretrained"],
+    "seeds": range(5),
+    "epochs": 600,
+    "patience": 20,
+    "batch": 16,
+    "nbs": 16,
+    "lr0": 0.0003,
+    "momentum": 0.9,
+    "weight_decay": 0.0005,
 }
 PRESETS: dict[str, dict[str, Any]] = {
     "paper-ratios": {
@@ -24,16 +33,30 @@ PRESETS: dict[str, dict[str, Any]] = {
         "ratios": [0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5],
         "inits": ["scratch", "pretrained"],
         "control": False,
-        **{"model": "yolo11n", "seeds": [0], "imgsz": 512, "epochs": 600, "patience": 50, "batch": 32, "nbs": 64},
-        **{"lr0": 0.001, "momentum": 0.67, "weight_decay": 0.001},
+        "model": "yolo11n",
+        "seeds": [0],
+        "imgsz": 512,
+        "epochs": 600,
+        "patience": 50,
+        "batch": 32,
+        "nbs": 64,
+        "lr0": 0.001,
+        "momentum": 0.67,
+        "weight_decay": 0.001,
     },
     "paper-savings": {"design": SAVINGS, "shares": [0, 0.05, 0.1, 0.2, 0.5], "sizes": 10, **_BURDORF},
     "paper-strategies": {"design": STRATEGIES, **_BURDORF},
     "quick": {
         "ratios": [0.25, 1],
         "inits": ["pretrained"],
-        **{"model": "yolo11n", "epochs": 30, "imgsz": 256, "batch": 16, "nbs": 16},
-        **{"lr0": 0.002, "momentum": 0.9, "weight_decay": 0.0005},
+        "model": "yolo11n",
+        "epochs": 30,
+        "imgsz": 256,
+        "batch": 16,
+        "nbs": 16,
+        "lr0": 0.002,
+        "momentum": 0.9,
+        "weight_decay": 0.0005,
     },
 }
 
@@ -92,8 +115,11 @@ class Design:
     def cells(self, generator: str, available: int) -> list[Cell]:
         """For one pool with that many usable images, or for `REAL` or `REPEATED_REAL`."""
         expand = {RATIOS: self._ratios, SAVINGS: self._savings, STRATEGIES: self._strategies}[self.name]
-        blanks = (Cell(self.name, generator, (), init, seed, 0.0) for init in self.inits for seed in self.seeds)
-        return [cell for blank in blanks for cell in expand(blank, available)]
+        cells: list[Cell] = []
+        for init, seed in itertools.product(self.inits, self.seeds):
+            blank = Cell(self.name, generator, stages=(), init=init, seed=seed, ratio=0.0)
+            cells += expand(blank, available)
+        return cells
 
     def priority(self, cell: Cell) -> tuple[int, ...]:
         """Every pool at one size before any at a second, and every size before a second seed."""
@@ -111,13 +137,20 @@ class Design:
         for mixed in self._ratios(blank, available):
             yield replace(mixed, strategy="mixed" if mixed.ratio else "real-only")
             if mixed.ratio:
-                stages = (mixed.stages[0]._replace(real=0), Blend(REAL, self.real_count, 0))
-                fine_tuned = replace(mixed, stages=stages, strategy="pretrain-finetune")
-                yield from filter(None, (fine_tuned.earlier(), fine_tuned))
+                synthetic_stage = mixed.stages[0]._replace(real=0)
+                real_stage = Blend(REAL, self.real_count, 0)
+                fine_tuned = replace(mixed, stages=(synthetic_stage, real_stage), strategy="pretrain-finetune")
+                pretrained = fine_tuned.earlier()
+                assert pretrained
+                yield pretrained
+                yield fine_tuned
 
     def _savings(self, blank: Cell, available: int) -> Iterator[Cell]:
-        shares = {share for share in self.settings.real_shares if share < 1}
-        for share in [1.0] if blank.generator == REAL else sorted(shares):
+        if blank.generator == REAL:
+            shares = [1.0]
+        else:
+            shares = sorted({share for share in self.settings.real_shares if share < 1})
+        for share in shares:
             totals = savings_totals(share, self.real_count, available, self.settings.size_step)
             for urgency, total in enumerate(_spread_out(totals[-self.settings.sizes :])):
                 real = images_for(share, total)
@@ -128,23 +161,29 @@ class Design:
 
 
 def savings_totals(share: float, real_count: int, available: int, step: float) -> list[int]:
-    """Those that fit, in rising order, from steps that start at the real count. A pool that grows shifts none."""
+    """The training set sizes, in rising order, that the real images and the pool can fill at this real share.
+
+    Each is `real_count` times a power of `step`, so a pool that grows adds sizes and changes none.
+    """
     highest = math.ceil(math.log(1 + available / real_count, step))
     lowest = math.floor(math.log(_SMALLEST_TOTAL / real_count, step))
     totals = {round(real_count * step**power) for power in range(min(lowest, 0), highest + 1)}
-    return [
-        total
-        for total in sorted(totals)
-        if total >= min(_SMALLEST_TOTAL, real_count)
-        and images_for(share, total) <= real_count
-        and (0 < total - images_for(share, total) <= available or share == 1)
-    ]
+    fitting = []
+    for total in sorted(totals):
+        real = images_for(share, total)
+        synthetic = total - real
+        is_large_enough = total >= min(_SMALLEST_TOTAL, real_count)
+        pool_suffices = share == 1 or 0 < synthetic <= available
+        if is_large_enough and real <= real_count and pool_suffices:
+            fitting.append(total)
+    return fitting
 
 
 def _spread_out(values: Sequence[Any]) -> list[Any]:
     """The largest, the smallest, and then always the middle of a gap, so that any first few outline a curve."""
-    last = len(values) - 1
-    order = [last, 0][: len(values)]
+    if len(values) < 2:
+        return list(values)
+    order = [len(values) - 1, 0]
     while len(order) < len(values):
         low, high = max(itertools.pairwise(sorted(order)), key=lambda gap: gap[1] - gap[0])
         order.append((low + high) // 2)

@@ -17,6 +17,12 @@ from boxvet.pipeline.studies.runs import Runs
 from boxvet.workspace import Workspace
 from boxvet.workspace.config import TrainSettings
 
+_OPTIONS_THAT_DO_NOT_APPLY = {
+    RATIOS: ("shares", "sizes"),
+    SAVINGS: ("ratios", "control"),
+    STRATEGIES: ("shares", "sizes", "control"),
+}
+
 
 @dataclass(frozen=True)
 class Study:
@@ -26,6 +32,7 @@ class Study:
     design: Design
     pools: list[str]
     inits_are_settings: bool
+    """The inits come from boxvet.toml or a preset, and not from --init."""
     ray: str | None
 
     @classmethod
@@ -34,22 +41,21 @@ class Study:
         if preset is not None and preset not in PRESETS:
             raise BoxvetError(f"--preset takes {', '.join(PRESETS)}, and not {preset}.")
         options = PRESETS.get(preset or "", {}) | {name: value for name, value in given.items() if value is not None}
-        config, name = workspace.config, options.pop("design", RATIOS)
+        config = workspace.config
+        name = options.pop("design", RATIOS)
         if name not in DESIGNS:
             raise BoxvetError(f"--design takes {', '.join(DESIGNS)}, and not {name}.")
-        others = {
-            RATIOS: ("shares", "sizes"),
-            SAVINGS: ("ratios", "control"),
-            STRATEGIES: ("shares", "sizes", "control"),
-        }
-        if misplaced := [option for option in others[name] if given.get(option)]:
+        if misplaced := [option for option in _OPTIONS_THAT_DO_NOT_APPLY[name] if given.get(option)]:
             raise BoxvetError(f"--{misplaced[0]} does not apply to the design {name}.")
-        design = config.designs.overridden(real_shares=options.pop("shares", None), sizes=options.pop("sizes", None))
-        ratios = sorted(set(config.mix.overridden(ratios=options.pop("ratios", None)).ratios))
+        design_settings = config.designs.overridden(
+            real_shares=options.pop("shares", None), sizes=options.pop("sizes", None)
+        )
+        mix_settings = config.mix.overridden(ratios=options.pop("ratios", None))
+        ratios = sorted(set(mix_settings.ratios))
         if name == STRATEGIES and given.get("ratios") is None:
             ratios = ratios[-1:]
         if name != RATIOS:
-            options = {"seeds": range(design.repeats)} | options
+            options = {"seeds": range(design_settings.repeats)} | options
         precision = config.overridden(precision=options.pop("precision", None)).precision
         pools = workspace.pools(pools)
         if not pools:
@@ -57,10 +63,12 @@ class Study:
             options.setdefault("control", False)
         settings = config.train.overridden(**options)
         steer_pools(workspace, pools, reorder=False)
-        inits, seeds = (list(dict.fromkeys(values)) for values in (settings.inits, settings.seeds))
+        inits = list(dict.fromkeys(settings.inits))
+        seeds = list(dict.fromkeys(settings.seeds))
         real_count = len(workspace.real_images("train"))
-        expanding = Design(name, real_count, ratios, inits, seeds, design)  # type: ignore[arg-type]
-        return cls(workspace, settings, precision, expanding, pools, given.get("inits") is None, ray)
+        design = Design(name, real_count, ratios, inits, seeds, design_settings)
+        inits_are_settings = given.get("inits") is None
+        return cls(workspace, settings, precision, design, pools, inits_are_settings, ray)
 
     @property
     def generators(self) -> list[str]:
@@ -74,16 +82,21 @@ class Study:
     def cells(self) -> list[Cell]:
         """In the order of training, if every open image proves usable."""
         mixer = Mixer(self.workspace)
-        cells = [cell for one in self.generators for cell in self.design.cells(one, mixer.available(one))]
+        cells = []
+        for generator in self.generators:
+            cells += self.design.cells(generator, mixer.available(generator))
         return sorted(cells, key=self.design.priority)
 
     def runs(self) -> Runs:
-        model, from_settings = self.settings.model, self.inits_are_settings
-        starts = {init: resolve_init(self.workspace, init, model, from_settings) for init in self.design.inits}
+        starts = {
+            init: resolve_init(self.workspace, init, self.settings.model, self.inits_are_settings)
+            for init in self.design.inits
+        }
         return Runs(self.workspace, self.settings, self.precision, starts)
 
     def executor(self) -> Executor:
-        workspace, jobs = self.workspace, self.settings.jobs
+        workspace = self.workspace
+        jobs = self.settings.jobs
         if self.ray:
             from boxvet.pipeline.studies.executors.cluster import RayExecutor
 

@@ -24,7 +24,8 @@ class RunsFailed(BoxvetError):
         lines = [f"{failure.run}: {failure.cause}\n    Its log is {failure.log}" for failure in failures]
         headline = f"{len(failures)} runs failed and {len(rows)} are done. The same command tries these again:"
         super().__init__("\n  ".join([headline, *lines]))
-        self.rows, self.failures = rows, failures
+        self.rows = rows
+        self.failures = failures
 
 
 def train(
@@ -71,14 +72,13 @@ def train(
     waits = when_audited and bool(study.pools)
     scheduler = Scheduler(study.runs(), study.design, study.generators, is_pulling=waits)
     if not scheduler.is_finished():
-        with (
-            _pulling(workspace.root, study.pools) if waits else nullcontext(refuse_open_audits) as on_open_audit,
-            Board(study.settings.epochs) as board,
-        ):
+        audit_guard = _pulling(workspace.root, study.pools) if waits else nullcontext(refuse_open_audits)
+        with audit_guard as on_open_audit, Board(study.settings.epochs) as board:
             scheduler.run(study.executor(), board, on_open_audit)
     write_results(workspace)
     rows = rows_of_cells(workspace, scheduler.entered)
-    if outdated := len(scheduler.entered) - len(rows):
+    outdated = len(scheduler.entered) - len(rows)
+    if outdated:
         note(f"Labels changed meanwhile and outdated {outdated} of these runs. Run this again to renew them.")
     if scheduler.failures:
         raise RunsFailed(rows, scheduler.failures)
@@ -94,8 +94,8 @@ def _pulling(root: Path, pools: Sequence[str]) -> Iterator[Callable[[], None]]:
 
     def keep_pulling() -> None:
         try:
-            with Workspace(root) as own:
-                watch(own, pools=pools, stop=stop)
+            with Workspace(root) as workspace:
+                watch(workspace, pools=pools, stop=stop)
         except Exception as error:
             note(f"Pulling has stopped: {error}")
             errors.append(error)

@@ -22,7 +22,7 @@ def listed(values: Iterable[float]) -> str:
 
 
 def repeat_command(workspace: Workspace, like: Entry, *options: str, **changes: Any) -> str | None:
-    """With these options and the recipe of `like`, but for `changes`. None if its starting checkpoint is gone."""
+    """A command with `options` and the recipe of `like`, altered by `changes`. None if its checkpoint is gone."""
     init = _init(workspace, like)
     if init is None:
         return None
@@ -32,7 +32,8 @@ def repeat_command(workspace: Workspace, like: Entry, *options: str, **changes: 
 def first_runs_command(workspace: Workspace, pools: Sequence[str], earlier: Sequence[Entry]) -> str | None:
     """For as many of these pools as fit one command, so that their runs can be compared with the `earlier` ones."""
     wanted = {entry.row["ratio"] for entry in earlier if entry.row["design"] == RATIOS} - {0}
-    mixer, pools_by_ratios = Mixer(workspace), defaultdict(list)
+    mixer = Mixer(workspace)
+    pools_by_ratios = defaultdict(list)
     for pool in pools:
         if ratios := _ratios_that_fit(workspace, mixer, pool, wanted or workspace.config.mix.ratios):
             pools_by_ratios[listed(ratios)].append(pool)
@@ -49,7 +50,7 @@ def first_runs_command(workspace: Workspace, pools: Sequence[str], earlier: Sequ
 
 
 def still_outdated(entries: Sequence[Entry]) -> list[Entry]:
-    """Those that have not been trained again, once each."""
+    """The outdated entries whose cell has not been trained again, one for each cell."""
 
     def place(entry: Entry) -> tuple[Any, ...]:
         columns = ["design", "init", "generator", "strategy", "ratio", "real_share", "n_synthetic", "seed"]
@@ -58,7 +59,8 @@ def still_outdated(entries: Sequence[Entry]) -> list[Entry]:
         return (*(entry.row[column] for column in columns), str(entry.recipe))
 
     current = {place(entry) for entry in entries if not entry.outdated}
-    return list({place(entry): entry for entry in entries if place(entry) not in current}.values())
+    outdated = {place(entry): entry for entry in entries if place(entry) not in current}
+    return list(outdated.values())
 
 
 def renewal_command(workspace: Workspace, outdated: Sequence[Entry]) -> str | None:
@@ -78,23 +80,28 @@ def renewal_command(workspace: Workspace, outdated: Sequence[Entry]) -> str | No
         and all(entry.row[key] == first.row[key] for key in ("design", "init", "generator"))
     ]
 
+    size_column = "real_share" if design == SAVINGS else "ratio"
     seeds_by_size = defaultdict(set)
     for entry in alike:
-        seeds_by_size[entry.row["real_share" if design == SAVINGS else "ratio"]].add(entry.row["seed"])
+        seeds_by_size[entry.row[size_column]].add(entry.row["seed"])
     seeds = next(iter(seeds_by_size.values()))
     sizes = [size for size, own_seeds in seeds_by_size.items() if own_seeds == seeds]
 
     options = [] if design == RATIOS else ["--design", design]
-    options += ["--pool", pool, "--shares" if design == SAVINGS else "--ratios", listed(sizes)]
+    options += ["--pool", pool]
     if design == SAVINGS:
-        options += ["--sizes", str(max(_sizes_to_reach(workspace, mixer, entry) for entry in alike))]
+        size_count = max(_sizes_to_reach(workspace, mixer, entry) for entry in alike)
+        options += ["--shares", listed(sizes), "--sizes", str(size_count)]
+    else:
+        options += ["--ratios", listed(sizes)]
     return repeat_command(workspace, first, *options, "--seeds", listed(seeds))
 
 
 def _sizes_to_reach(workspace: Workspace, mixer: Mixer, entry: Entry) -> int:
     """The least --sizes with which the savings design trains this run's total. 0 if it no longer has that total."""
     row = entry.row
-    real_count, available = len(workspace.real_labels("train")), mixer.available(row["generator"])
+    real_count = len(workspace.real_labels("train"))
+    available = mixer.available(row["generator"])
     totals = savings_totals(row["real_share"], real_count, available, workspace.config.designs.size_step)
     total = row["n_real"] + row["n_synthetic"]
     return len(totals) - totals.index(total) if total in totals else 0
@@ -109,7 +116,7 @@ def _still_fits(workspace: Workspace, mixer: Mixer, entry: Entry) -> bool:
 
 
 def _ratios_that_fit(workspace: Workspace, mixer: Mixer, pool: str, wanted: Iterable[float]) -> list[float]:
-    """If none does, the largest that would, unless the pool is empty."""
+    """The wanted ratios that the pool has enough images for, or else the largest ratio that it can fill, if any."""
     if fitting := [ratio for ratio in wanted if not mixer.shortfall(pool, ratio)]:
         return fitting
     largest = math.floor(1000 * mixer.available(pool) / len(workspace.real_labels("train"))) / 1000
@@ -122,15 +129,20 @@ def _options_like(workspace: Workspace, earlier: Sequence[Entry]) -> list[str]:
     by_init: dict[str, Entry] = {}
     for entry in latest_first:
         by_init.setdefault(entry.row["init"], entry)
-    usable = {init: entry for entry in by_init.values() if (init := _init(workspace, entry))}
-    recipes = {init: _recipe_options(workspace, entry, {}) for init, entry in usable.items()}
+    recipes = {}
+    for entry in by_init.values():
+        if init := _init(workspace, entry):
+            recipes[init] = _recipe_options(workspace, entry, {})
     latest_recipe = next(iter(recipes.values()), [])
-    inits = sorted(init for init, recipe in recipes.items() if recipe == latest_recipe)
-    return [*(word for init in inits for word in ("--init", init)), *latest_recipe]
+    options = []
+    for init in sorted(recipes):
+        if recipes[init] == latest_recipe:
+            options += ["--init", init]
+    return options + latest_recipe
 
 
 def _recipe_options(workspace: Workspace, like: Entry, changes: dict[str, Any]) -> list[str]:
-    """For the settings in which its recipe differs from boxvet.toml."""
+    """Options for the settings in which the entry's recipe, after `changes`, differs from boxvet.toml."""
     config = workspace.config
     defaults = {"model": config.train.model, **config.train.hyperparameters(), "precision": config.precision}
     wanted = like.recipe | {"model": _model(workspace, like)} | changes
@@ -142,25 +154,27 @@ def _recipe_options(workspace: Workspace, like: Entry, changes: dict[str, Any]) 
 
 
 def _model(workspace: Workspace, like: Entry) -> str:
-    start, default = like.recipe["start"], workspace.config.train.model
+    start = like.recipe["start"]
+    default = workspace.config.train.model
     if like.row["init"] == "scratch":
         return str(start.removesuffix(".yaml"))
     if like.row["init"] != "pretrained":
         return default
     if "model" in like.request:
         return like.request["model"]
-    downloaded = _file_with_digest(sorted(pretrained_file(default).parent.glob("*.pt")), start)
+    downloads = sorted(pretrained_file(default).parent.glob("*.pt"))
+    downloaded = _file_with_digest(downloads, start)
     return downloaded.stem if downloaded else default
 
 
 def _init(workspace: Workspace, like: Entry) -> str | None:
     """The value of --init. A checkpoint is looked for where it was, and where it may be if the workspace has moved."""
-    name, root = str(like.row["init"]), workspace.root
+    name = str(like.row["init"])
     if name in ("scratch", "pretrained"):
         return name
-    places = [
-        root / Path(init).expanduser() for init in (like.request.get("init", name), *workspace.config.train.inits)
-    ]
+    root = workspace.root
+    known_inits = [like.request.get("init", name), *workspace.config.train.inits]
+    places = [root / Path(init).expanduser() for init in known_inits]
     places += [Path.cwd() / name, *root.glob("teachers/*.pt"), *root.glob("*/*/weights/best.pt")]
     checkpoint = _file_with_digest((place for place in places if place.name == name), like.recipe["start"])
     return str(checkpoint) if checkpoint else None

@@ -58,8 +58,9 @@ class DiffusionSampler:
 
     def _class_id(self, name: str) -> int:
         known = getattr(self._pipeline, "labels", {})
-        count = getattr(getattr(self._pipeline, "transformer", None), "config", {}).get("num_embeds_ada_norm")
-        if name.isdecimal() and (count is None or int(name) < count):
+        transformer = getattr(self._pipeline, "transformer", None)
+        class_count = getattr(transformer, "config", {}).get("num_embeds_ada_norm")
+        if name.isdecimal() and (class_count is None or int(name) < class_count):
             return int(name)
         if name not in known:
             raise BoxvetError(f"{self._settings.model} has no class {name}. Give a class's id or its exact name.")
@@ -86,10 +87,10 @@ class DiffusionSampler:
     def _run(self, indices: Sequence[int], seeds: Sequence[int]) -> Any:
         import torch
 
-        options = {
-            name: [value[index % len(value)] for index in indices] if isinstance(value, list | tuple) else value
-            for name, value in self._options.items()
-        }
+        options = dict(self._options)
+        for name, value in self._options.items():
+            if isinstance(value, list | tuple):  # Prompts and classes are used in turn.
+                options[name] = [value[index % len(value)] for index in indices]
         if "batch_size" in self._accepted:
             options["batch_size"] = len(indices)
         # One generator each, on the CPU, so that a picture's noise depends on neither its batch nor the device.

@@ -20,14 +20,18 @@ class CutAndPaste:
 
     def draw(self, random: np.random.Generator) -> tuple[Image.Image, Boxes]:
         background = self._images[random.integers(len(self._images))]
-        picture, rows = self._open(background), boxes_of(background.labels).to_rows()
+        picture = self._open(background)
+        rows = boxes_of(background.labels).to_rows()
         for _ in range(random.integers(1, 3)):
             image, (class_id, *corners, _) = self._objects[random.integers(len(self._objects))]
             left, top, right, bottom = np.multiply(corners, [image.width, image.height] * 2).tolist()
             patch = self._open(image).crop((int(left), int(top), int(np.ceil(right)), int(np.ceil(bottom))))
-            if placed := _paste(picture, patch, max(picture.size) / max(image.width, image.height), rows, random):
+            scale = max(picture.size) / max(image.width, image.height)
+            placed = _paste(picture, patch, scale, rows, random)
+            if placed:
                 rows.append([class_id, *placed])
-        return ImageEnhance.Brightness(picture).enhance(random.uniform(0.85, 1.15)), Boxes.from_rows(rows)
+        brightness = random.uniform(0.85, 1.15)
+        return ImageEnhance.Brightness(picture).enhance(brightness), Boxes.from_rows(rows)
 
     def _open(self, image: LabelledImage) -> Image.Image:
         with Image.open(self._store.path(image.name)) as file:
@@ -49,14 +53,13 @@ def _paste(
             break
         if width > picture.width or height > picture.height:
             continue
-        left, top = (
-            int(random.integers(picture.width - width + 1)),
-            int(random.integers(picture.height - height + 1)),
-        )
-        corners = np.array([[left, top, left + width, top + height]]) / (picture.size * 2)
+        left = int(random.integers(picture.width - width + 1))
+        top = int(random.integers(picture.height - height + 1))
+        corners = np.array([[left, top, left + width, top + height]]) / np.tile(picture.size, 2)
         if not intersection_areas(corners, Boxes.from_rows(taken).xyxy).any():
             # A soft edge, so that a detector cannot find objects by their seams.
-            mask = ImageOps.expand(Image.new("L", (width - 2, height - 2), 255), 1).filter(ImageFilter.BoxBlur(1))
+            opaque_middle = Image.new("L", (width - 2, height - 2), 255)
+            mask = ImageOps.expand(opaque_middle, border=1).filter(ImageFilter.BoxBlur(1))
             picture.paste(patch.resize((width, height), Image.Resampling.BILINEAR), (left, top), mask)
             return list(corners[0].tolist())
     return None

@@ -13,7 +13,7 @@ from boxvet.workspace.folder import shared_root
 
 class Copy(NamedTuple):
     name: str
-    """Its original's, in the store."""
+    """The name of its original in the image store."""
     path: str
 
 
@@ -36,7 +36,7 @@ def find_copies(workspace: Workspace) -> Iterator[Copy]:
 
 
 def bad_copies(workspace: Workspace) -> list[Copy]:
-    """Those that are not the picture that was taken in. A file that many mixes link to is read once."""
+    """The copies that differ from the picture that was taken in. A file that many mixes link to is read once."""
     is_good: dict[tuple[str, int, int], bool] = {}
     bad = []
     for copy in tracked("Checking the copies", list(find_copies(workspace))):

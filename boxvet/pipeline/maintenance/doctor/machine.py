@@ -21,7 +21,7 @@ from boxvet.workspace import Workspace
 from boxvet.workspace.checkpoints import is_whole
 from boxvet.workspace.config import Config
 
-_TOO_LITTLE, _LITTLE = 10**9, 5 * 10**9
+_TOO_FEW_FREE_BYTES, _FEW_FREE_BYTES = 10**9, 5 * 10**9
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "fuse.sshfs", "afs", "9p")
 
 
@@ -42,17 +42,15 @@ def check_device(config: Config) -> Iterator[Check]:
 
 
 def check_weights(workspace: Workspace | None) -> Iterator[Check]:
-    config, base = (workspace.config, workspace.root) if workspace else (Config(), Path.cwd())
-    starts = {(config.teacher.init, config.teacher.model), *((init, config.train.model) for init in config.train.inits)}
-    for init, model in sorted(start for start in starts if start[0] != "scratch"):
-        file = pretrained_file(model) if init == "pretrained" else base / Path(init).expanduser()
-        if init != "pretrained":
-            yield _check_checkpoint(file, "Correct `init` or `inits` in boxvet.toml.")
-        elif file.exists():
-            yield _check_checkpoint(file, "Delete it, and it is downloaded again.")
-        else:
-            remedy = f"With no internet, save it as {file}, or pass --init scratch."
-            yield Check("weights", "note", f"{file.name} will be downloaded when it is first needed.", remedy)
+    config = workspace.config if workspace else Config()
+    base = workspace.root if workspace else Path.cwd()
+    starts = {(init, config.train.model) for init in config.train.inits}
+    starts.add((config.teacher.init, config.teacher.model))
+    for init, model in sorted(starts):
+        if init == "pretrained":
+            yield _check_pretrained(pretrained_file(model))
+        elif init != "scratch":
+            yield _check_checkpoint(base / Path(init).expanduser(), "Correct `init` or `inits` in boxvet.toml.")
     if workspace and (teacher := current_teacher(workspace)):
         yield _check_checkpoint(
             teacher.weights, "Run `boxvet repair` and name a backup, or run `boxvet teacher` again."
@@ -64,6 +62,13 @@ def check_weights(workspace: Workspace | None) -> Iterator[Check]:
         else:
             remedy = f"`score` will try to download it. With no internet, name a copy as `{kind}` in boxvet.toml."
             yield Check("weights", "note", f"{source or kind} is not on this machine.", remedy)
+
+
+def _check_pretrained(file: Path) -> Check:
+    if file.exists():
+        return _check_checkpoint(file, "Delete it, and it is downloaded again.")
+    remedy = f"With no internet, save it as {file}, or pass --init scratch."
+    return Check("weights", "note", f"{file.name} will be downloaded when it is first needed.", remedy)
 
 
 def _check_checkpoint(weights: Path, remedy: str) -> Check:
@@ -78,11 +83,12 @@ def check_disk(root: Path) -> Iterator[Check]:
     folder = next(folder for folder in (root, *root.parents) if folder.exists())
     for place, name in ((folder, "the workspace"), (cache_folder(), "BOXVET_CACHE")):
         free = shutil.disk_usage(place).free
-        finding, remedy = f"{place} has {free / 1e9:,.1f} GB free.", f"Free some space, or move {name}."
+        finding = f"{place} has {free / 1e9:,.1f} GB free."
+        remedy = f"Free some space, or move {name}."
         if not os.access(place, os.W_OK):
             yield Check("disk", "problem", f"{place} cannot be written to.", f"Change its permissions, or move {name}.")
-        elif free < _LITTLE:
-            yield Check("disk", "problem" if free < _TOO_LITTLE else "note", finding, remedy)
+        elif free < _FEW_FREE_BYTES:
+            yield Check("disk", "problem" if free < _TOO_FEW_FREE_BYTES else "note", finding, remedy)
         else:
             yield Check("disk", "ok", finding)
     mounts = (mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint))

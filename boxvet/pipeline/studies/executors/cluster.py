@@ -46,13 +46,22 @@ class _Unfit(NamedTuple):
     cause: str
 
 
+class _Running(NamedTuple):
+    name: str
+    runner: Any
+    """The handle of its `Runner` actor."""
+    folder: Path
+
+
 class Runner:
     """One run, in a Ray actor of its own."""
 
     def __init__(self) -> None:
         self._news: queue.SimpleQueue[tuple[News | _Unfit, Files]] = queue.SimpleQueue()
         self._scratch = Path(tempfile.gettempdir(), f"boxvet-run-{secrets.token_hex(8)}")
-        self._folder, self._stop, self._sent_at = self._scratch / "run", Stop(), -math.inf
+        self._folder = self._scratch / "run"
+        self._stop = Stop()
+        self._sent_at = -math.inf
 
     def begin(
         self, training: Training, parcels: list[Any], files: Files, versions: list[str]
@@ -60,14 +69,14 @@ class Runner:
         import ray
 
         try:
-            if (own := _versions()) != versions:
-                raise BoxvetError(f"it has {' and '.join(own)}, and this machine {' and '.join(versions)}")
+            node_versions = _versions()
+            if node_versions != versions:
+                raise BoxvetError(f"it has {' and '.join(node_versions)}, and this machine {' and '.join(versions)}")
             self._scratch.mkdir(mode=0o700)
             wanted = {image.name for images in training.splits.values() for image in images}
             for parcel in parcels:
-                _write(
-                    self._scratch / "images", {name: data for name, data in ray.get(parcel).items() if name in wanted}
-                )
+                pictures = {name: content for name, content in ray.get(parcel).items() if name in wanted}
+                _write(self._scratch / "images", pictures)
             _write(self._folder, files)
         except (BoxvetError, OSError) as error:
             return _Unfit(ray.get_runtime_context().get_node_id(), str(error)), {}
@@ -97,9 +106,11 @@ class Runner:
         self._news.put((outcome, made))
 
     def _on_epoch(self, epoch: Epoch) -> None:
-        if is_due := time.monotonic() - self._sent_at > _SECONDS_BETWEEN_CHECKPOINTS:
+        files: Files = {}
+        if time.monotonic() - self._sent_at > _SECONDS_BETWEEN_CHECKPOINTS:
             self._sent_at = time.monotonic()
-        self._news.put((epoch, _read(self._folder, _RESUMING_FILES if is_due else ())))
+            files = _read(self._folder, _RESUMING_FILES)
+        self._news.put((epoch, files))
 
 
 def _versions() -> list[str]:
@@ -132,12 +143,15 @@ class RayExecutor:
             import ray
         except ImportError as error:
             raise _no_ray() from error
-        self._ray, self._locate, self._was_connected = ray, locate, ray.is_initialized()
+        self._ray = ray
+        self._locate = locate
+        self._was_connected = ray.is_initialized()
         try:
             ray.init(address, ignore_reinit_error=True, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError, RuntimeError, ImportError, ray.exceptions.RayError) as error:
+            cause = " ".join(str(error).split())[:600]
             raise BoxvetError(
-                f"The Ray cluster at {address} cannot be used ({' '.join(str(error).split())[:600]}). "
+                f"The Ray cluster at {address} cannot be used ({cause}). "
                 "Give the address that `ray start --head` printed, or `auto` on one of its machines."
             ) from error
         self._unfit: dict[str, str] = {}
@@ -151,7 +165,8 @@ class RayExecutor:
         if not self.capacity():
             note("No node of the cluster can take a run yet. Waiting for one.")
         self._parcel_of: dict[str, Any] = {}
-        self._running: dict[Any, tuple[str, Any, Path]] = {}
+        self._running: dict[Any, _Running] = {}
+        """By the reference to the actor's pending call."""
         self._losses = Counter[str]()
 
     def _nodes(self) -> list[dict[str, float]]:
@@ -159,7 +174,11 @@ class RayExecutor:
 
     def capacity(self) -> int:
         needs = {kind: need for kind, need in self._needs.items() if need}
-        return sum(int(min(node.get(kind, 0) / need for kind, need in needs.items()) + 1e-9) for node in self._nodes())
+        runs = 0
+        for node in self._nodes():
+            fitting = min(node.get(kind, 0) / need for kind, need in needs.items())
+            runs += int(fitting + 1e-9)  # Dividing by a fraction of a GPU can fall just short of a whole number.
+        return runs
 
     def has_room(self) -> bool:
         """A run that has to wait is what makes a cluster grow, so there is room for one more than fits."""
@@ -168,28 +187,32 @@ class RayExecutor:
     def start(self, name: str, training: Training, folder: Path) -> str:
         files = _read(folder, _RESUMING_FILES)
         if isinstance(training.start, Path):
-            files["start.pt"], training = training.start.read_bytes(), replace(training, start=Path("start.pt"))
+            files["start.pt"] = training.start.read_bytes()
+            training = replace(training, start=Path("start.pt"))
         on_gpu = "GPU" in self._needs
         compute = replace(training.compute, device="cuda" if on_gpu else "cpu")
         training = replace(training, compute=compute, threads=None if on_gpu else 1)
         parcels = self._parcels([image.name for images in training.splits.values() for image in images])
         needs = {"num_cpus": self._needs["CPU"], "num_gpus": self._needs.get("GPU", 0)}
         elsewhere = {"ray.io/node-id": f"!in({','.join(self._unfit)})"} if self._unfit else {}
-        # A second call at once, so that it can be told to tidy up while it waits for news.
+        # The actor takes two calls at once, so that it can be told to tidy up while `news` is waiting.
         runner = self._ray.remote(Runner).options(**needs, label_selector=elsewhere, max_concurrency=2).remote()
-        self._running[runner.begin.remote(training, parcels, files, _versions())] = (name, runner, folder)
+        call = runner.begin.remote(training, parcels, files, _versions())
+        self._running[call] = _Running(name, runner, folder)
         return "ray"
 
     def _parcels(self, names: list[str]) -> list[Any]:
         """Each picture is put into the cluster once."""
         new = [name for name in dict.fromkeys(names) if name not in self._parcel_of]
-        parcel, size = {}, 0
+        parcel = {}
+        size = 0
         for name in new:
             parcel[name] = Path(self._locate(name)).read_bytes()
             size += len(parcel[name])
             if size > _BYTES_PER_PARCEL or name == new[-1]:
                 self._parcel_of |= dict.fromkeys(parcel, self._ray.put(parcel))
-                parcel, size = {}, 0
+                parcel = {}
+                size = 0
         return list({self._parcel_of[name] for name in names})
 
     def wait(self, seconds: float) -> list[tuple[str, News]]:
@@ -204,7 +227,8 @@ class RayExecutor:
             news, files = self._ray.get(ready[0])
         except self._ray.exceptions.RayError as error:
             self._losses[name] += 1
-            news, files = Interrupted("its worker was lost"), {}
+            files = {}
+            news = Interrupted("its worker was lost")
             if self._losses[name] > _MOST_LOSSES:
                 news = BoxvetError(f"Its worker was lost {self._losses[name]} times. The last time: {error}")
         try:
@@ -218,7 +242,7 @@ class RayExecutor:
                 raise BoxvetError(f"No node of the cluster can train. The last one tried: {news.cause}.")
             news = Interrupted(f"its node is left out from now on, as {news.cause}")
         if news is None or isinstance(news, Epoch):
-            self._running[runner.news.remote()] = (name, runner, folder)
+            self._running[runner.news.remote()] = _Running(name, runner, folder)
         else:
             self._end(runner)
         if isinstance(news, Trained):
@@ -230,7 +254,7 @@ class RayExecutor:
         self._ray.kill(runner)
 
     def close(self) -> None:
-        for _, runner, _ in self._running.values():
-            self._end(runner)
+        for running in self._running.values():
+            self._end(running.runner)
         if not self._was_connected:
             self._ray.shutdown()

@@ -33,25 +33,33 @@ class LocalExecutor:
     def __init__(
         self, locate: Callable[[str], str], devices: Sequence[str], recipe: Recipe, jobs: int | None, study_size: int
     ) -> None:
-        self._locate, self._threads = locate, None
+        self._locate = locate
+        self._threads = None
         self._room = dict.fromkeys(devices, jobs or 1)
+        """How many runs each device takes at once."""
         self._sized = set(devices) if jobs else set()
+        """The devices whose room is settled, by `jobs` or by the memory that a first epoch took."""
         if "cpu" in devices:
             need = _BYTES_AT_REST + _BYTES_PER_PIXEL * recipe.batch * recipe.imgsz**2
             fitting = min(core_count(), int(_SHARE_OF_MEMORY * memory_bytes() / need))
-            # By the whole study and not by what is left of it, as the number of threads shows in the last digits.
-            self._room["cpu"] = slots = max(1, min(jobs or fitting, study_size))
+            # The number of threads changes a result's last digits. So it follows from the size of the whole study and
+            # not from the runs that are left, and a study that is resumed gives the same numbers.
+            slots = max(1, min(jobs or fitting, study_size))
+            self._room["cpu"] = slots
             self._threads = max(1, core_count() // slots) if slots > 1 else None
         self._device_of: dict[str, str] = {}
         self._shared: set[str] = set()
+        """The runs that have shared their device with another."""
         self._proven: set[str] = set()
+        """The devices that have finished an epoch."""
         self._news: queue.SimpleQueue[tuple[str, News]] = queue.SimpleQueue()
         self._workers: list[threading.Thread] = []
         self._stop = Stop()
 
     def _free_devices(self) -> list[str]:
         busy = Counter(self._device_of.values())
-        return sorted((device for device, room in self._room.items() if busy[device] < room), key=busy.__getitem__)
+        free = [device for device, room in self._room.items() if busy[device] < room]
+        return sorted(free, key=lambda device: busy[device])
 
     def capacity(self) -> int:
         return sum(self._room.values())
@@ -60,20 +68,26 @@ class LocalExecutor:
         return bool(self._free_devices())
 
     def start(self, name: str, training: Training, folder: Path) -> str:
-        device = self._device_of[name] = self._free_devices()[0]
-        if len(neighbours := [other for other, own in self._device_of.items() if own == device]) > 1:
+        device = self._free_devices()[0]
+        self._device_of[name] = device
+        neighbours = [run for run, its_device in self._device_of.items() if its_device == device]
+        if len(neighbours) > 1:
             self._shared.update(neighbours)
         training = replace(training, compute=replace(training.compute, device=device), threads=self._threads)
 
+        def on_epoch(epoch: Epoch) -> None:
+            self._news.put((name, epoch))
+
         def work() -> None:
             try:
-                outcome: News = training.perform(self._locate, folder, lambda e: self._news.put((name, e)), self._stop)
+                outcome: News = training.perform(self._locate, folder, on_epoch, self._stop)
             except Exception as error:
                 outcome = error
             self._news.put((name, outcome))
 
-        self._workers.append(threading.Thread(target=work, daemon=True))
-        self._workers[-1].start()
+        worker = threading.Thread(target=work, daemon=True)
+        self._workers.append(worker)
+        worker.start()
         return device
 
     def wait(self, seconds: float) -> list[tuple[str, News]]:
@@ -85,8 +99,7 @@ class LocalExecutor:
         if isinstance(news, Epoch):
             if news.gpu_share and device not in self._sized:
                 self._sized.add(device)
-                host = (core_count(), memory_bytes())
-                self._room[device] = runs_that_fit_gpu(news.gpu_share, *host, len(self._room))
+                self._room[device] = runs_that_fit_gpu(news.gpu_share, core_count(), memory_bytes(), len(self._room))
             self._proven.add(device)
             return [(name, news)]
         del self._device_of[name]

@@ -1,4 +1,4 @@
-"""What callers of the Python API may give."""
+"""Normalises the arguments of the Python API."""
 
 from collections.abc import Iterable
 from pathlib import Path

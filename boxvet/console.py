@@ -11,7 +11,7 @@ from boxvet.suggestions import with_pasteable_commands
 _SECONDS_BETWEEN_LOG_LINES = 20
 _FEW_ITEMS = 2000
 LIVE_DISPLAY = threading.Lock()
-"""A terminal has room for one bar or table. What comes meanwhile writes lines."""
+"""Held while a progress bar or live table is on the terminal. Only one fits, so others log plain lines meanwhile."""
 
 
 def note(text: str) -> None:
@@ -35,7 +35,8 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
             LIVE_DISPLAY.release()
         return
 
-    done, logged_at = 0, time.monotonic()
+    done = 0
+    logged_at = time.monotonic()
 
     def advance(amount: int) -> None:
         nonlocal done, logged_at
@@ -59,4 +60,6 @@ def tracked[Item](description: str, items: Collection[Item]) -> Iterator[Item]:
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds / 3600:.1f} h" if seconds >= 5400 else f"{max(1, round(seconds / 60))} min"
+    if seconds >= 90 * 60:
+        return f"{seconds / 3600:.1f} h"
+    return f"{max(1, round(seconds / 60))} min"

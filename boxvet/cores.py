@@ -50,5 +50,8 @@ def _control_groups(resource: str) -> Iterator[Path]:
 
 def _numbers_in(group: Path, *names: str) -> list[int]:
     """The numbers in those of the files that exist. A group with no limit has "max" or -1, which are left out."""
-    words = [word for name in names if (group / name).exists() for word in (group / name).read_text().split()]
+    words = []
+    for name in names:
+        if (group / name).exists():
+            words += (group / name).read_text().split()
     return [int(word) for word in words if word.isdecimal()]

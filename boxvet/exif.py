@@ -23,7 +23,8 @@ def orientation(image: Image.Image) -> int:
     if "exif" not in image.info or image.format == "TIFF":
         return 1
     try:
-        (tags := Image.Exif()).load(image.info["exif"])
+        tags = Image.Exif()
+        tags.load(image.info["exif"])
         value = tags.get(ExifTags.Base.Orientation)
     except SyntaxError, ValueError, struct.error:
         return 1
@@ -37,7 +38,9 @@ def upright(image: Image.Image) -> Image.Image:
 
 
 def open_picture(file: str | Path | IO[bytes], formats: tuple[str, ...] | None = None) -> Image.Image:
-    """Pillow's own `open`. If the caller's program imports Ultralytics, that swaps in one which installs a package
-    when it meets a damaged file."""
+    """Open with Pillow's own `Image.open`, even if the caller's program has imported Ultralytics.
+
+    Ultralytics replaces that function with one that installs a package when it meets a damaged file.
+    """
     original = getattr(sys.modules.get("ultralytics.utils.patches"), "_image_open", Image.open)
     return original(file, formats=formats)

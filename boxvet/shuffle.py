@@ -11,7 +11,7 @@ def shuffle_key(name: str, seed: int | str) -> bytes:
 
 
 def is_among(name: str, share: float, seed: int | str) -> bool:
-    """True for this share of all names, and for a name whatever others there are."""
+    """Whether a seeded draw of this share of all names picks this one. The answer depends on no other name."""
     return bool(share) and int.from_bytes(shuffle_key(name, seed)[:8]) < share * 2**64
 
 

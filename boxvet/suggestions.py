@@ -21,9 +21,10 @@ _named_workspace: Path | str | None = None
 
 @contextmanager
 def naming_workspace(folder: Path | str | None) -> Iterator[None]:
-    """Meanwhile, suggestions name this workspace, as the command that is running did."""
+    """Within the block, suggested commands get `-w folder`, since the user named the workspace for this one too."""
     global _named_workspace
-    earlier, _named_workspace = _named_workspace, folder
+    earlier = _named_workspace
+    _named_workspace = folder
     try:
         yield
     finally:

@@ -201,11 +201,12 @@ def read_config(path: Path) -> Config:
 
 
 def _problems(error: ValidationError) -> list[str]:
-    return [
-        f"{'.'.join(map(str, problem['loc']))} = {problem['input']!r}: "
-        + ("there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"])
-        for problem in error.errors()
-    ]
+    problems = []
+    for problem in error.errors():
+        setting = ".".join(map(str, problem["loc"]))
+        cause = "there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+        problems.append(f"{setting} = {problem['input']!r}: {cause}")
+    return problems
 
 
 def render_config(section: Section) -> str:

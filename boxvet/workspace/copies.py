@@ -15,8 +15,8 @@ from boxvet.workspace.store import READ_ONLY, ImageStore
 class Copier:
     """Makes copies that are checked, and makes them again once someone has saved over them.
 
-    A copy is given a time of change that follows from its original's. Saving over either ends that, so telling that
-    a copy is still good takes no reading.
+    A copy's modification time is derived from its original's. Saving over either file breaks that relation, so a
+    `stat` tells whether a copy is still good, with no need to read it.
     """
 
     def __init__(self, store: ImageStore) -> None:
@@ -107,7 +107,10 @@ class SharingCopier(Copier):
 
 
 def _time_of_copy(original: os.stat_result) -> int:
-    """Earlier than the original's, which a hard link would have, and in even seconds, which even FAT can store."""
+    """Earlier than the original's time, so that a hard link to the original never passes as a copy.
+
+    It is in even seconds, since FAT cannot store odd ones.
+    """
     return int(original.st_mtime) // 2 * 2 - 2
 
 

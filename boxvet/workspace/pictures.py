@@ -62,7 +62,9 @@ def upright_rgb(content: bytes, reshaping: Reshaping | None = None) -> Picture:
         # OpenCV is the quicker, but only Pillow says why a file cannot be read.
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB) if suffix else None
         if pixels is None:
-            suffix, pixels = None, np.asarray(_as_rgb(upright(_with_8_bits(image, content))))
+            suffix = None
+            turned = upright(_with_8_bits(image, content))
+            pixels = np.asarray(_as_rgb(turned))
     except UnidentifiedImageError as error:
         raise UnreadablePicture("empty, or not an image") from error
     except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError) as error:
@@ -85,8 +87,9 @@ def from_pixels(pixels: Pixels, reshaping: Reshaping | None = None) -> Picture:
         pixels = np.asarray(scaled.crop(reshaping.window))
         _check_size(right - left, bottom - top)
         likeness = _likeness(pixels)
-    content = cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
-    return Picture(content, ".png", pixels.shape[1], pixels.shape[0], likeness, original)
+    _, png = cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
+    height, width = pixels.shape[:2]
+    return Picture(png.tobytes(), ".png", width, height, likeness, original)
 
 
 def read_stored(location: str) -> Pixels | None:
@@ -115,6 +118,7 @@ def _check_size(width: int, height: int) -> None:
 
 
 def _plain_suffix(image: Image.Image, content: bytes) -> str | None:
+    """The suffix under which the file can be stored as it is, or None if decoders could show it differently."""
     if image.mode != "RGB" or image.has_transparency_data:
         return None
     # A PNG may keep its EXIF data at the end, where only decoding it would find them.
@@ -139,8 +143,9 @@ def _with_8_bits(image: Image.Image, content: bytes) -> Image.Image:
         levels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
         if levels is None:
             raise UnreadablePicture("its 16-bit pixels cannot be read")
-        colours = _scaled_to_8_bits(levels[..., 2::-1])
-        narrowed = Image.fromarray(np.dstack([colours, (levels[..., 3:] // 256).astype(np.uint8)]))
+        colours = _scaled_to_8_bits(levels[..., 2::-1])  # OpenCV's BGR to RGB.
+        alpha = (levels[..., 3:] // 256).astype(np.uint8)  # Empty if the file has none.
+        narrowed = Image.fromarray(np.dstack([colours, alpha]))
     else:
         return image
     if image.format != "TIFF" and "exif" in image.info:

@@ -62,7 +62,11 @@ class LabelFiles:
 
     @contextmanager
     def being_replaced(self, labels: Mapping[str, str]) -> Iterator[None]:
-        """Record that the block makes the folder hold these: file name to YOLO rows. Save `changed` before."""
+        """Wrap the code that makes the folder hold `labels`, which maps file names to YOLO rows.
+
+        Meanwhile the record allows each file's old and new content, so that a kill is not mistaken for an edit.
+        Edits are forgotten from then on, so save `changed` first.
+        """
         wanted = {name: _digest(rows.encode()) for name, rows in labels.items()}
         record = {name: [digest] for name, digest in wanted.items()}
         if wanted == self._found and record == self._written:

@@ -15,13 +15,16 @@ REPAINTED_DISTANCE, COPY_DISTANCE = 50.0, 4.0
 _UNTOUCHED_SHARE, _UNTOUCHED_DIFFERENCE = 0.25, 9.0
 _THUMBNAIL = (8, 8, 3)
 _NOMINEES, _NOMINEES_BY_EDGE, _LOOK_ALIKES = 8, 2, 6
-# A large new object can make a picture look more like other photos than its own, but seldom touches all four edges.
+# The top, bottom, left and right two cells of each thumbnail. A large new object can make a picture as a whole look
+# more like other photos than like its original, but it seldom touches all four edges.
 _EDGES = (np.s_[:, :2], np.s_[:, -2:], np.s_[:, :, :2], np.s_[:, :, -2:])
 # A fixed camera's frames all have much the same thumbnail, so many more of them are nominated.
 _NOMINEES_IN_A_CROWD = 256
 
 
 class Nominee(NamedTuple):
+    """A held-out image, by its index in `RealThumbnails`, that is worth comparing with a picture more closely."""
+
     real: int
     is_mirrored: bool
 
@@ -43,10 +46,11 @@ def _edges(thumbnails: Thumbnails) -> list[Thumbnails]:
 
 
 class RealThumbnails:
-    """Those of the real images, numbered with the held-out ones first."""
+    """The real images' thumbnails. The first `held_out` are of held-out images, and the rest of training images."""
 
     def __init__(self, thumbnails: Thumbnails, held_out: int) -> None:
-        self.all, self._held_out = thumbnails, held_out
+        self.all = thumbnails
+        self._held_out = held_out
         self._held_out_index = ThumbnailIndex(thumbnails[:held_out])
         self._training_index = ThumbnailIndex(thumbnails[held_out:])
         self._edge_indexes = [ThumbnailIndex(edge) for edge in _edges(thumbnails[:held_out])]
@@ -59,10 +63,9 @@ class RealThumbnails:
             rows, reals = self._near_pairs(queries, limit)
             cells_apart = difference(as_grids(queries[rows]), as_grids(self.all[reals]))
             is_likely = (cells_apart <= _UNTOUCHED_DIFFERENCE).mean(axis=(1, 2)) >= _UNTOUCHED_SHARE
-            as_close_as_copies = np.bincount(
-                rows[cells_apart.mean(axis=(1, 2)) <= COPY_DISTANCE], minlength=len(queries)
-            )
-            is_crowded = as_close_as_copies >= _NOMINEES
+            is_as_close_as_a_copy = cells_apart.mean(axis=(1, 2)) <= COPY_DISTANCE
+            copies_per_query = np.bincount(rows[is_as_close_as_a_copy], minlength=len(queries))
+            is_crowded = copies_per_query >= _NOMINEES
             is_likely &= ~is_crowded[rows]
             for row, real in zip(rows[is_likely].tolist(), reals[is_likely].tolist(), strict=True):
                 found.setdefault(row, []).append(Nominee(real, is_mirrored))
@@ -73,11 +76,15 @@ class RealThumbnails:
 
     def _near_pairs(self, queries: Thumbnails, limit: float) -> tuple[Integers, Integers]:
         """Queries and held-out images that are near as a whole or along an edge, each pair once."""
-        pairs = [self._held_out_index.close_pairs(queries, limit, _NOMINEES)[:2]]
+        rows, reals, _ = self._held_out_index.close_pairs(queries, limit, _NOMINEES)
+        pairs = [(rows, reals)]
         for index, edge in zip(self._edge_indexes, _edges(queries), strict=True):
-            pairs.append(index.close_pairs(edge, min(limit, _UNTOUCHED_DIFFERENCE), _NOMINEES_BY_EDGE)[:2])
+            rows, reals, _ = index.close_pairs(edge, min(limit, _UNTOUCHED_DIFFERENCE), _NOMINEES_BY_EDGE)
+            pairs.append((rows, reals))
         rows, reals = np.hstack(pairs)
-        return np.divmod(np.unique(rows * self._held_out + reals), self._held_out)
+        # Each pair is packed into one number, which is quicker to make unique than rows of two.
+        packed_pairs = np.unique(rows * self._held_out + reals)
+        return np.divmod(packed_pairs, self._held_out)
 
     def nearest_training(self, thumbnail: Grid) -> list[int]:
         return [self._held_out + index for index in self._training_index.nearest(thumbnail.ravel(), _LOOK_ALIKES)]

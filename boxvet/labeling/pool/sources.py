@@ -16,7 +16,8 @@ class Sources:
     def take(self, source: str) -> str:
         """The source itself if it is free. Else "0001.png" becomes "0001~2.png", then "0001~3.png"."""
         stem, suffix = posixpath.splitext(source)
-        free, number = source, 1
+        free = source
+        number = 1
         while free in self._taken or (number > 1 and free in self._incoming):
             number += 1
             free = f"{stem}~{number}{suffix}"
@@ -25,5 +26,9 @@ class Sources:
 
     def is_same_file(self, source: str, in_pool: str) -> bool:
         """Whether a pool's source is this one, or what `take` once made of it."""
+        if in_pool == source:
+            return True
+        if in_pool in self._incoming:
+            return False  # An incoming file really has that name, so `take` did not make it up.
         stem, suffix = posixpath.splitext(in_pool)
-        return in_pool == source or (in_pool not in self._incoming and _NUMBER.sub("", stem) + suffix == source)
+        return _NUMBER.sub("", stem) + suffix == source

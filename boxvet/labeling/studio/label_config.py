@@ -43,7 +43,8 @@ def renewed_config(current: str, classes: Sequence[str], own_rules: str) -> str:
     SubElement(root, "View", _OURS, className="boxvet-picture").append(image)
     side = SubElement(root, "View", _OURS, className=_side_style(len(labels)))
     side.extend([labels, verdict, *_added_by_owner(old)])
-    _add_text(side, "boxvet-selected", instructions.SELECTED).set("visibleWhen", "region-selected")
+    selection_hint = _add_text(side, "boxvet-selected", instructions.SELECTED)
+    selection_hint.set("visibleWhen", "region-selected")
 
     text = SubElement(side, "View", _OURS, className="boxvet-text")
     # Not a named Text tag: the server refuses uploads to a project with a second named field.
@@ -115,14 +116,15 @@ def _add_text(parent: Element, style: str, *paragraphs: str) -> Element:
 
 
 def _without_variables(text: str) -> str:
-    """The editor would read a variable's name after a dollar sign, so it gets a look-alike."""
+    """The editor reads "$name" as a variable, so each dollar sign is replaced with a character that looks like it."""
     return text.replace("$", "\N{FULLWIDTH DOLLAR SIGN}")
 
 
 def _added_by_owner(parent: Element) -> list[Element]:
     added = []
     for child in parent:
-        if _OURS.items() <= child.attrib.items() or _is_from_0_3(child):
+        is_ours = _OURS.items() <= child.attrib.items()
+        if is_ours or _is_from_0_3(child):
             added += _added_by_owner(child)
         else:
             added.append(child)

@@ -7,7 +7,10 @@ WITHOUT_WHEELS := attr,django-ranged-fileresponse,drf-flex-fields,drf-generators
 RESULTS := build/benchmarks
 BENCHMARKS := validity effort leaks report prelabel editor pull reading copies training grid metrics embedding
 
-.PHONY: install demo test lint tools floors installs pins faults bench scale
+# Libraries are compiled as they are first used. With this variable set, every process would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install demo test quick lint tools floors installs pins faults bench scale
 
 install: .venv/installed
 
@@ -31,10 +34,14 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/check_boundaries.py
 	$(BIN)/deptry boxvet
 
 test: lint tools
 	$(BIN)/pytest $(SIDE_BY_SIDE)
+
+quick: .venv/installed-dev
+	$(BIN)/pytest $(SIDE_BY_SIDE) --ignore tests/end_to_end -m 'not slow'
 
 tools: .venv/installed-dev
 	@tests/install-tools.sh
@@ -61,7 +68,7 @@ pins: install
 		--quiet --no-header --no-annotate --upgrade --output-file $(STUDIO)/requirements.txt
 
 faults: .venv/installed-dev
-	$(BIN)/python tests/fault_run.py $(OPTIONS)
+	$(BIN)/python tests/support/fault_run.py $(OPTIONS)
 
 scale: tools
 	$(BIN)/python benchmarks/bench_scale.py $(OPTIONS)

@@ -8,7 +8,7 @@ from common import parser
 from PIL import Image
 
 import boxvet
-from boxvet.labeling.pool.contents import write_pools
+from boxvet.labeling.cycle import write_pools
 
 
 def labelled_folder(folder, random, **counts):

@@ -49,7 +49,9 @@ WARM_UP = 3
 def prepare(checkout: Path, folder: Path, tasks: int) -> list[str]:
     """Start a server with a pool. Returns the link, the email and the password."""
     folder.mkdir()
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(checkout), str(checkout / "tests")])}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(checkout), str(checkout / "tests" / "support"), str(checkout / "tests")])
+    }
     command = [sys.executable, "-c", PREPARE, str(folder), str(tasks)]
     return json.loads(subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, check=True).stdout)
 

@@ -14,12 +14,17 @@ import numpy as np
 from audit_cases import prepare
 from common import parser
 
+from boxvet.labeling.policy.apply import apply_policy
+from boxvet.terms import State
+
+# isort: split
+from ledger_edits import set_workspace_id
+
 import boxvet
 from boxvet.labeling.maths.edits import is_wrong, work
 from boxvet.labeling.maths.right_box import Tolerance
 from boxvet.labeling.maths.thresholds import Cut
-from boxvet.labeling.policy.apply import set_policy, steer
-from boxvet.labeling.proposals.proposals import PROPOSED, WITH_SIZE, stored_boxes
+from boxvet.labeling.policy.apply import set_policy
 from boxvet.pipeline.demo import simulated
 
 ANSWERS_PER_PULL = 10
@@ -68,44 +73,40 @@ def copy_of(base, seed):
     try:
         with boxvet.Workspace(copy) as workspace:
             # The id seeds the random draws and the choice of held-out reviews.
-            workspace.db.execute("UPDATE workspace SET id = ?", [f"seed {seed}"])
+            set_workspace_id(workspace, f"seed {seed}")
             yield workspace
     finally:
         shutil.rmtree(copy)
 
 
-def tolerances(workspace):
-    least_iou = workspace.policy("pool").wrong_iou
-    rows = workspace.db.execute(f"SELECT source, width, height FROM members {WITH_SIZE}")
-    return {source: Tolerance(least_iou, (width, height)) for source, width, height in rows}
-
-
 def stock_work(base, truth):
     """The same teacher at confidence 0.25: each image's work and mean confidence."""
+    done, confidence = [], []
     with boxvet.Workspace(base) as workspace:
-        query = "SELECT source, boxes FROM members JOIN candidates USING (teacher, image) ORDER BY source"
-        cut = Cut.fixed(0.25, len(workspace.classes))
-        shown = {source: cut.apply(stored_boxes(boxes)) for source, boxes in workspace.db.execute(query)}
-        tolerance = tolerances(workspace)
-    confidence = [boxes.scores.mean() if len(boxes) else 0 for boxes in shown.values()]
-    return [work(boxes, truth[source], tolerance[source]) for source, boxes in shown.items()], confidence
+        least_iou, cut = workspace.policy("pool").wrong_iou, Cut.fixed(0.25, len(workspace.classes))
+        for proposal in sorted(workspace.ledger.proposals.of_pool("pool"), key=lambda proposal: proposal.source):
+            shown = cut.apply(proposal.candidates)
+            done.append(work(shown, truth[proposal.source], Tolerance(least_iou, proposal.size)))
+            confidence.append(shown.scores.mean() if len(shown) else 0)
+    return done, confidence
 
 
 def wrong_unseen(workspace, truth):
-    tolerance = tolerances(workspace)
-    unseen = workspace.db.execute(f"SELECT source, regions FROM {PROPOSED} WHERE state IN ('pending', 'certified')")
-    return sum(is_wrong(stored_boxes(regions), truth[source], tolerance[source]) for source, regions in unseen)
+    least_iou = workspace.policy("pool").wrong_iou
+    unseen = workspace.ledger.proposals.of_pool("pool", [State.PENDING, State.CERTIFIED])
+    return sum(is_wrong(each.boxes, truth[each.source], Tolerance(least_iou, each.size)) for each in unseen)
 
 
 def audit(scenario, base, truth, seed, curve=None):
     with copy_of(base, seed) as workspace:
         set_policy(workspace, "pool", {"max_error": scenario.max_error})
-        steer(workspace, "pool", afresh=True)
+        with workspace.lock_pool("pool") as lock:
+            apply_policy(lock, afresh=True)
         done = []
         while True:
             if curve is not None:
                 curve.append((sum(each.seconds for each in done), wrong_unseen(workspace, truth)))
-            if not (sources := simulated.next_in_queue(workspace, "pool", ANSWERS_PER_PULL)):
+            if not (sources := workspace.ledger.proposals.sources_next_in_queue("pool", ANSWERS_PER_PULL)):
                 break
             done += simulated.review_without_server(workspace, "pool", sources, truth)
             if len(done) in scenario.refits_after:

@@ -73,7 +73,9 @@ def measure(name, workspace, held_out, training, new):
 def measure_set(name, data, work):
     with new_workspace(dataset(data, name), work / name, resplit=True) as workspace:
         kept_out = [image for image in workspace.real_images("train") if is_among(image.id, 0.25, "new photos")]
-        workspace.db.executemany("DELETE FROM real_images WHERE image = ?", [(image.id,) for image in kept_out])
+        with workspace.transaction() as transaction:
+            for image in kept_out:
+                transaction.real.delete(image.id)
         held_out = sorted(workspace.real_images("val") + workspace.real_images("test"))
         groups = (held_out, workspace.real_images("train"), kept_out)
         measure(name, workspace, *(list(photos(workspace, images)) for images in groups))
@@ -98,8 +100,7 @@ def measure_camera(work):
 def measure_diffusion(generated, data, work):
     """A repainted picture is named after its photo, and lies in the folder `text+image`."""
     with new_workspace(dataset(data, "aquarium"), work / "diffusion", resplit=True) as workspace:
-        query = "SELECT source, split FROM real_images"
-        split_of = {Path(source).stem: split for source, split in workspace.db.execute(query)}
+        split_of = {Path(real.source).stem: real.split for real in workspace.ledger.real.images()}
         files = sorted(generated.glob("*/*.jpg"))
         suspects = suspects_of(workspace, files, len(files))
         leaks = HeldOut(workspace).leaks_among(suspects)

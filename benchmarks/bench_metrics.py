@@ -119,7 +119,7 @@ def grid(work):
     from boxvet.models.encoders import find_encoder
     from boxvet.models.encoders.cache import open_cache
     from boxvet.models.encoders.embeddings import cache_file
-    from boxvet.pipeline.scoring.pools import members_as_pictures
+    from boxvet.pipeline.scoring.pools import member_picture, real_pictures
 
     shutil.rmtree(work / "grid", ignore_errors=True)
     random = np.random.default_rng(0)
@@ -139,9 +139,9 @@ def grid(work):
     workspace = boxvet.init(dataset("real", train=1800, val=385, test=10), work / "grid/workspace")
     for number in range(6):
         boxvet.add(workspace, dataset(f"generator-{number}", train=2700), pool=f"generator-{number}")
-    query = """SELECT id, suffix, source, width, height, labels FROM images JOIN (
-        SELECT image, source, labels FROM members UNION SELECT image, source, labels FROM real_images) ON id = image"""
-    pictures = members_as_pictures(workspace, workspace.db.execute(query).fetchall())
+    pictures = real_pictures(workspace, "train") + real_pictures(workspace, "val")
+    for pool in workspace.pools():
+        pictures += [member_picture(workspace, member) for member in workspace.ledger.members.of_pool(pool)]
     keys = [view.key for picture in pictures for view in (picture.view, *picture.crops)]
     # With every embedding cached, these files are only hashed.
     (workspace.root / "dinov2").mkdir()

@@ -1,6 +1,5 @@
 """`boxvet pull-reviewed` with 50 changed answers among 18,000 answered tasks, against full exports."""
 
-import json
 import shutil
 import statistics
 import time
@@ -11,9 +10,11 @@ from common import HERE, dataset, parser, timed
 from PIL import Image
 
 import boxvet
+from boxvet.boxes import Box
 from boxvet.labeling.studio.connection import connect
-from boxvet.labeling.studio.editor import MODEL_VERSION, editor_regions, task_key
 from boxvet.labeling.studio.projects import create_project
+from boxvet.labeling.studio.task_json import MODEL_VERSION, editor_regions, task_key
+from boxvet.terms import RequestKey
 
 CHANGES = 50
 
@@ -59,7 +60,7 @@ def main():
 
 def regions(workspace, random):
     corners = random.uniform(0, 0.6, (random.integers(1, 8), 2)).tolist()
-    drawn = {f"r{index}": [0, x, y, x + 0.2, y + 0.3, 1.0] for index, (x, y) in enumerate(corners)}
+    drawn = {f"r{index}": Box(0, x, y, x + 0.2, y + 0.3) for index, (x, y) in enumerate(corners)}
     return editor_regions(drawn, workspace.classes)
 
 
@@ -70,16 +71,17 @@ def fill(workspace, studio, pool, count, random):
     for index in range(count):
         Image.fromarray(random.integers(0, 256, (16, 16, 3), dtype=np.uint8)).save(folder / f"{index}.png")
     boxvet.prelabel(workspace, folder, pool=pool, imgsz=64, push=False)
-    project = create_project(workspace, studio, pool)
+    with workspace.lock_pool(pool) as lock:
+        project = create_project(lock, studio)
     tasks = [
         {
-            "data": {"image": "unused.png", "pool": pool, "why": "", "key": task_key(image, 0)},
+            "data": {"image": "unused.png", "pool": pool, "why": "", "key": task_key(RequestKey(pool, proposal.image))},
             "predictions": [
-                {"model_version": MODEL_VERSION, "result": editor_regions(json.loads(shown), workspace.classes)}
+                {"model_version": MODEL_VERSION, "result": editor_regions(proposal.regions, workspace.classes)}
             ],
             "annotations": [{"result": regions(workspace, random), "lead_time": 5}],
         }
-        for image, shown in workspace.db.execute("SELECT image, regions FROM requests WHERE pool = ?", [pool])
+        for proposal in workspace.ledger.proposals.of_pool(pool)
     ]
     for start in range(0, count, 1000):
         studio.call("POST", f"/api/projects/{project.id}/import", json=tasks[start : start + 1000])

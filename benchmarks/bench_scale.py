@@ -7,17 +7,19 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from datetime import UTC, datetime, timedelta
 from unittest import mock
 
 from common import parser, timed
+from helpers import project_id
+from ledger_edits import forget_policy_options, set_time_of_last_pull
 from scale_inputs import SIDE, accept_open_tasks, fill_embeddings, scene_dataset, teacher_weights
 from team import running_team
 
 import boxvet
 from boxvet.errors import StudioUnavailable
+from boxvet.labeling.studio.annotator import sign_up
 from boxvet.labeling.studio.connection import connect
-from boxvet.labeling.studio.projects import last_project
-from boxvet.pipeline.demo.simulated import sign_up
 
 PARTS = ("intake", "audit", "reorder", "study", "refit")
 SETTINGS = f"""
@@ -87,7 +89,7 @@ def annotate(annotators, project, stop):
 
 
 def measure_waits(table, workspace):
-    project, others = last_project(workspace, "scenes")[1], scene_dataset(table.work, "others", 3000) / "images"
+    project, others = project_id(workspace, "scenes"), scene_dataset(table.work, "others", 3000) / "images"
     with connect(workspace) as studio, ExitStack() as stack, ThreadPoolExecutor(1) as thread:
         annotators = [stack.enter_context(sign_up(studio)) for _ in range(max(TEAMS))]
         for count in TEAMS:
@@ -104,7 +106,7 @@ def measure_waits(table, workspace):
 
 def let_a_minute_pass(workspace):
     """A pull looks a minute back, and with people at work a whole pool does not change in that time."""
-    workspace.db.execute("UPDATE projects SET listed_at = datetime('now', '+61 seconds') || '+00:00'")
+    set_time_of_last_pull(workspace, datetime.now(UTC) + timedelta(seconds=61))
     time.sleep(1)
 
 
@@ -120,7 +122,7 @@ def audit(table, workspace, scenes, postgres, reorder):
     table.time("`prelabel --max-error`", root, "prelabel", "--pool", "scenes", "--max-error", "0.001")
     if reorder:
         table.time("`pull-reviewed --full`, every task reordered", root, "pull-reviewed", "--full")
-    workspace.db.execute("UPDATE pools SET policy = '{}'")
+    forget_policy_options(workspace)
     accept_open_tasks(workspace, postgres)
     table.time("`pull-reviewed`, every image answered", root, "pull-reviewed")
     assert boxvet.status(workspace)["pools"]["scenes"]["finished"]

@@ -8,8 +8,8 @@ import statistics
 from common import HERE, dataset, mean_and_deviation, parser, stock_map, timed
 
 import boxvet
-from boxvet.models.yolo.training import write_dataset
 from boxvet.workspace import SPLITS
+from boxvet.workspace.dataset_folder import write_dataset
 
 RECIPE = {"imgsz": 224, "batch": 16, "nbs": 16, "lr0": 0.002, "momentum": 0.9, "weight_decay": 0.0005, "patience": 100}
 

@@ -14,7 +14,7 @@ import psutil
 
 HERE = Path(__file__).resolve().parent
 # Some builders are shared with the tests.
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests" / "support"))
 
 
 def parser(description: str) -> argparse.ArgumentParser:

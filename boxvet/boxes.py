@@ -1,8 +1,9 @@
-"""The one box type. Other coordinate conventions exist only where files and servers are read or written."""
+"""Boxes, singly and as arrays. Other coordinate conventions exist only where files and servers are read or written."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,46 @@ DECIMALS = 6
 """Corners are kept to a millionth of the image."""
 _STEPS = 10**DECIMALS
 _CLIPPED, _NO_AREA, _REPEATED = "box clipped to the image", "box of no area dropped", "repeated box merged"
+
+
+class Box(NamedTuple):
+    """One box on its own. Its sides are shares of the upright image."""
+
+    class_id: int
+    left: float
+    top: float
+    right: float
+    bottom: float
+    score: float = 1.0
+
+    @property
+    def corners(self) -> tuple[float, float, float, float]:
+        return self.left, self.top, self.right, self.bottom
+
+
+type Regions = dict[str, Box]
+"""Boxes by the ids that they keep through the editor."""
+
+
+class Rectangle(NamedTuple):
+    """As an editor has it: in shares of the image, and turned clockwise about its top left corner."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+    degrees: float = 0.0
+
+    @classmethod
+    def of(cls, box: Box) -> Rectangle:
+        return cls(box.left, box.top, box.right - box.left, box.bottom - box.top)
+
+    def enclosing_corners(self, aspect: float) -> tuple[float, float, float, float]:
+        """Of the upright box around it, in an image whose width / height is `aspect`."""
+        # The angle is true in pixels, so both axes must have the same unit while it is turned.
+        x, y = self.left * aspect, self.top
+        left, top, right, bottom = turned(x, y, (self.left + self.width) * aspect, y + self.height, self.degrees, x, y)
+        return left / aspect, top, right / aspect, bottom
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +123,10 @@ class Boxes:
             left, top = round(left * _STEPS) / _STEPS, round(top * _STEPS) / _STEPS
             right, bottom = round(right * _STEPS) / _STEPS, round(bottom * _STEPS) / _STEPS
             row = (class_id, left, top, right, bottom, 1.0)
-            fault = _NO_AREA if right <= left or bottom <= top else _REPEATED if row in kept else None
-            if fault:
-                repairs[fault] = repairs.get(fault, 0) + 1
+            if right <= left or bottom <= top:
+                repairs[_NO_AREA] = repairs.get(_NO_AREA, 0) + 1
+            elif row in kept:
+                repairs[_REPEATED] = repairs.get(_REPEATED, 0) + 1
             else:
                 kept[row] = None
         return cls._from_table(list(kept)), repairs

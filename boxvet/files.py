@@ -6,9 +6,8 @@ import io
 import math
 import os
 import secrets
-import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -137,16 +136,6 @@ def some_of(names: Sequence[str]) -> str:
     """The first few of these files, for a message."""
     shown = ", ".join(names[:_NAMES_SHOWN])
     return f"{shown} and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else shown
-
-
-def is_damaged_database(path: Path) -> bool:
-    try:
-        with closing(sqlite3.connect(path, timeout=120)) as db:
-            return bool(db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok")
-    except sqlite3.DatabaseError as error:
-        if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return True
-        raise
 
 
 def file_digest(path: Path) -> str:

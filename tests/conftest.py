@@ -8,9 +8,12 @@ import pytest
 from filelock import FileLock
 from helpers import scene_dataset, small_dataset
 from hypothesis import settings
+from ledger_edits import set_workspace_id
+from old_workspaces import FORMAT_1, unpack
 
 import boxvet
 from boxvet.labeling.studio.client import Studio
+from boxvet.labeling.studio.embedded.server import EmbeddedServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -40,7 +43,7 @@ def offline(tmp_path_factory):
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("YOLO_OFFLINE", "1")
         patch.setenv("YOLO_AUTOINSTALL", "false")
-        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("deprecations")), prepend=os.pathsep)
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("support") / "deprecations"), prepend=os.pathsep)
         yield
 
 
@@ -58,6 +61,12 @@ def workspace(tmp_path):
     made = boxvet.init(small_dataset(tmp_path / "real"), tmp_path / "workspace")
     yield made
     boxvet.studio_down(made)
+
+
+@pytest.fixture
+def old_folder(tmp_path):
+    """A workspace of format 1, which has not been opened yet."""
+    return unpack(FORMAT_1, tmp_path / "old")
 
 
 def made_once(tmp_path_factory, name, make):
@@ -93,7 +102,7 @@ def taught_once(tmp_path_factory, offline):
 def taught(taught_once, tmp_path):
     """A copy of a workspace of toy scenes with a real teacher."""
     made = boxvet.Workspace(shutil.copytree(taught_once, tmp_path / taught_once.name))
-    made.db.execute("UPDATE workspace SET id = ?", [secrets.token_hex(8)])
+    set_workspace_id(made, secrets.token_hex(8))
     yield made
     boxvet.studio_down(made)
 
@@ -118,14 +127,23 @@ def embed(studio_folder):
 
 
 @pytest.fixture(scope="session")
-def team_server(tmp_path_factory, studio_folder):
+def team_host(tmp_path_factory, studio_folder):
+    """The workspace whose embedded server the tests share."""
     folder = tmp_path_factory.mktemp("team")
     host = boxvet.init(small_dataset(folder / "real"), folder / "workspace")
     shutil.copytree(studio_folder, host.root / "studio")
     try:
-        yield boxvet.studio_up(host)
+        yield host
     finally:
         boxvet.studio_down(host)
+
+
+@pytest.fixture
+def team_server(team_host):
+    """If it dies, the test that it died under says why, and the next one starts it again."""
+    yield boxvet.studio_up(team_host)
+    if cause := EmbeddedServer(team_host).why_it_died():
+        pytest.fail(cause)
 
 
 @pytest.fixture

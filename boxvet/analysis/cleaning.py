@@ -139,7 +139,7 @@ def _scores_to_shares(runs: pd.DataFrame, notes: list[str]) -> None:
     in_percent = {name for name in scores if (runs[name] > 1).any()}
     if not in_percent:
         return
-    for name in {"map", "map50", "val_map"} & in_percent:
+    for name in sorted({"map", "map50", "val_map"} & in_percent):
         is_share = runs[name].between(0, 1, inclusive="right")
         if is_share.any():
             raise BoxvetError(

@@ -17,7 +17,7 @@ _MARGIN = " " * 20
 def doctor() -> None:
     """Check the device, weights, server, token, image serving, disk and workspace.
 
-    It changes nothing and downloads nothing. The exit status is 1 if it finds a problem.
+    It repairs nothing and downloads nothing. The exit status is 1 if it finds a problem.
 
     Example: boxvet doctor
     """

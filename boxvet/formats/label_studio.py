@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from boxvet.boxes import turned
+from boxvet.boxes import Rectangle
 from boxvet.formats.dataset import number
 
 REJECT = "Reject image"
@@ -13,13 +13,10 @@ LOAD_MARKER = "picture-loaded"
 """The id of a region with no area, in tasks that have no box. The editor gives it a size if the picture has loaded."""
 
 
-def rectangle_corners(value: Mapping[str, Any], aspect: float) -> tuple[float, float, float, float]:
-    """The box around a rectangle of the editor, as shares of an image whose width / height is `aspect`."""
-    x, y, width, height = (number(value[key]) / 100 for key in ("x", "y", "width", "height"))
-    # The angle is about (x, y), and true in pixels rather than in shares of the sides.
-    angle = number(value.get("rotation") or 0)
-    left, top, right, bottom = turned(x * aspect, y, (x + width) * aspect, y + height, angle, x * aspect, y)
-    return left / aspect, top, right / aspect, bottom
+def read_rectangle(value: Mapping[str, Any]) -> Rectangle:
+    """The editor gives a rectangle in percent of the image."""
+    left, top, width, height = (number(value[key]) / 100 for key in ("x", "y", "width", "height"))
+    return Rectangle(left, top, width, height, degrees=number(value.get("rotation") or 0))
 
 
 def is_rejected_by_reviewer(annotation: Mapping[str, Any]) -> bool:

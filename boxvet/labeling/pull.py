@@ -1,23 +1,25 @@
-"""Brings answers into the ledger and the pools from the server."""
+"""Brings the answers of several pools into the ledger and their folders, from the server or from an export."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from boxvet.labeling.policy.apply import publish_pool, steer, steer_pools
+from boxvet.console import tracked
+from boxvet.errors import BoxvetError
+from boxvet.labeling.cycle import sync_pool, update_pools
 from boxvet.labeling.policy.certificate import Bound, current_bound
 from boxvet.labeling.pool.contents import images_left, state_counts
-from boxvet.labeling.review.recording import UNSENT_EDIT, Changes
-from boxvet.labeling.studio.client import Studio
+from boxvet.labeling.review.recording import Changes, record_tasks
+from boxvet.labeling.studio.answer_json import read_export
 from boxvet.labeling.studio.connection import external_server
 from boxvet.labeling.studio.embedded.server import EmbeddedServer
-from boxvet.labeling.studio.projects import Project, check_not_elsewhere, connect_for, find_project, last_project
-from boxvet.labeling.sync.fetch import count_unread_answers, refresh
-from boxvet.labeling.sync.in_hand import count_in_hand, look_for_tasks_in_hand, offer_abandoned_tasks
-from boxvet.labeling.sync.revise import FEWEST_REVISED, MOST_REVISED, keep_up
+from boxvet.labeling.studio.projects import check_not_elsewhere, connect_for, open_project
+from boxvet.labeling.sync.in_hand import count_in_hand
+from boxvet.terms import DECIDED, OPEN
 from boxvet.workspace import Workspace
 
-_UNREAD = (
-    "the server has answers about images that this ledger lacks, as after a backup was restored; "
-    "they count once you give the same images to `boxvet prelabel IMAGES --pool {pool}`"
+_ABSENT = (
+    "an answered image is not in the export and keeps its answer; to see deleted answers, "
+    "pull from the server or export with download_all_tasks=true"
 )
 
 
@@ -36,18 +38,53 @@ class Pulled(Changes):
     """For the pools that asked for one."""
 
 
-def pull(workspace: Workspace, pools: list[str], everything: bool = False) -> Pulled:
+def pull(workspace: Workspace, pools: list[str], full: bool = False) -> Pulled:
     pulled = Pulled()
-    pushed = [pool for pool in pools if last_project(workspace, pool)]
-    wanted = [pool for pool in pools if pool in pushed or (everything and _may_be_on_server(workspace, pool))]
-    with_project = []
-    if wanted:
-        with connect_for(workspace, wanted) as studio:
-            with_project = [pool for pool in wanted if _pull_pool(workspace, studio, pool, pulled, everything)]
-    steer_pools(workspace, [pool for pool in pools if pool not in pushed and pool not in with_project])
-    sum_up(workspace, pools, pulled)
-    pulled.without_project = [pool for pool in pulled.unfinished if pool not in with_project]
+    pushed = [pool for pool in pools if workspace.ledger.projects.last(pool)]
+    wanted = [pool for pool in pools if pool in pushed or (full and _may_be_on_server(workspace, pool))]
+    synced = _sync_pools(workspace, wanted, pulled, full) if wanted else []
+    for pool in pools:
+        if pool not in synced:
+            # If its project is on a server that we cannot tell, its queue must keep the order that it has there.
+            update_pools(workspace, [pool], reorder=pool not in pushed)
+    _sum_up(workspace, pools, pulled)
+    pulled.without_project = [pool for pool in pulled.unfinished if pool not in synced]
     return pulled
+
+
+def pull_export(workspace: Workspace, pools: list[str], export: Path) -> Pulled:
+    tasks = read_export(export)
+    other_pools = set(workspace.pools()) - set(pools)
+    wanted = [task for task in tasks if task.key is None or task.key.pool not in other_pools]
+    pulled = Pulled()
+    with workspace.transaction() as transaction:
+        recorded = record_tasks(workspace, transaction, tracked("Reading the export", wanted), pulled, live=False)
+    if tasks and not recorded:
+        raise BoxvetError(
+            f"No task in {export} is about an image of {', '.join(pools) or 'this workspace'}. "
+            "Export the project that `boxvet prelabel` made."
+        )
+    for pool in {key.pool for key in recorded}:
+        exported = {key.image for key in recorded if key.pool == pool}
+        if absent := workspace.ledger.members.ids(pool, DECIDED) - exported:
+            pulled.warnings[_ABSENT] += len(absent)
+    update_pools(workspace, pools, reorder=False)
+    _sum_up(workspace, pools, pulled)
+    return pulled
+
+
+def _sync_pools(workspace: Workspace, pools: list[str], pulled: Pulled, full: bool) -> list[str]:
+    """Returns those that have a project on the server."""
+    synced = []
+    with connect_for(workspace, pools) as studio:
+        for pool in pools:
+            with workspace.lock_pool(pool) as lock:
+                if project := open_project(lock, studio):
+                    pulled.queued += sync_pool(project, pulled, full=full)
+                    synced.append(pool)
+                else:
+                    check_not_elsewhere(workspace, studio, pool)
+    return synced
 
 
 def _may_be_on_server(workspace: Workspace, pool: str) -> bool:
@@ -56,58 +93,12 @@ def _may_be_on_server(workspace: Workspace, pool: str) -> bool:
     return bool(has_server and images_left(workspace, pool))
 
 
-def sum_up(workspace: Workspace, pools: list[str], pulled: Pulled) -> None:
-    pulled.states = {pool: dict(state_counts(workspace, pool)) for pool in pools}
-    pulled.bounds = {pool: bound for pool in pools if (bound := current_bound(workspace, pool))}
-    pulled.unfinished = [pool for pool in pools if images_left(workspace, pool)]
-    in_hand = {pool: count_in_hand(workspace, pool) for pool in pools if pool not in pulled.unfinished}
-    pulled.in_hand = {pool: count for pool, count in in_hand.items() if count}
-
-
-def _pull_pool(workspace: Workspace, studio: Studio, pool: str, pulled: Pulled, everything: bool) -> bool:
-    with workspace.lock_pool(pool):
-        try:
-            project = find_project(workspace, studio, pool)
-            if project is None:
-                check_not_elsewhere(workspace, studio, pool)
-                return False
-            _exchange(project, pulled, everything)
-            return True
-        finally:
-            publish_pool(workspace, pool)
-
-
-def _exchange(project: Project, pulled: Pulled, everything: bool) -> None:
-    """Read the answers, apply the policy, and make the server match."""
-    workspace, pool = project.workspace, project.pool
-    was_open, answers_before = bool(images_left(workspace, pool)), pulled.answers
-    refresh(project, pulled, everything)
-    steer(workspace, pool)
-    if was_open and not everything and not images_left(workspace, pool):
-        # Training starts on this, so it does not rest on the server's clock alone.
-        refresh(project, pulled, everything=True)
-        steer(workspace, pool)
-    while True:
-        ahead = None if everything else _tasks_to_revise(project, pulled.answers - answers_before)
-        pulled.queued += keep_up(project, ahead)
-        unsent_edits = look_for_tasks_in_hand(project)
-        if images_left(workspace, pool):
-            offer_abandoned_tasks(project)
-            break
-        # Whoever submitted since the answers were read has no task in hand, and nothing would wait for that answer.
-        news_before = pulled.answers + pulled.withdrawn
-        refresh(project, pulled)
-        if pulled.answers + pulled.withdrawn == news_before:
-            break
-        steer(workspace, pool)
-    if unsent_edits:
-        pulled.warnings[UNSENT_EDIT] += unsent_edits
-    if unread := count_unread_answers(project):
-        pulled.warnings[_UNREAD.format(pool=pool)] += unread
-
-
-def _tasks_to_revise(project: Project, new_answers: int) -> int:
-    """Enough to last until the next pull, if that comes as soon as this one did, and to reach a certificate."""
-    bound = current_bound(project.workspace, project.pool)
-    to_certificate = bound.reviews_left if bound and not bound.too_weak else 0
-    return min(max(2 * new_answers, 2 * to_certificate, FEWEST_REVISED), MOST_REVISED)
+def _sum_up(workspace: Workspace, pools: list[str], pulled: Pulled) -> None:
+    for pool in pools:
+        pulled.states[pool] = dict(state_counts(workspace, pool))
+        if bound := current_bound(workspace, pool):
+            pulled.bounds[pool] = bound
+        if any(state in pulled.states[pool] for state in OPEN):
+            pulled.unfinished.append(pool)
+        elif in_hand := count_in_hand(workspace, pool):
+            pulled.in_hand[pool] = in_hand

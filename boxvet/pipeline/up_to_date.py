@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from boxvet.labeling.policy.apply import catch_up, steer_pools
+from boxvet.labeling.cycle import update_pools, update_pools_under_old_rules
 from boxvet.workspace import Workspace
 from boxvet.workspace.full_disk import if_the_disk_allows
 
 
 @contextmanager
-def up_to_date(workspace: Workspace, steered: Sequence[str] = ()) -> Iterator[Workspace]:
-    """The workspace under today's rules, and with the policy applied to the `steered` pools.
+def up_to_date(workspace: Workspace, pools: Sequence[str] = ()) -> Iterator[Workspace]:
+    """The workspace under today's rules, and with the policy applied to these `pools`.
 
     If its disk takes no change, this is a copy in memory.
     """
 
     def update(changed: Workspace) -> None:
-        catch_up(changed)
-        steer_pools(changed, steered, reorder=False)
+        update_pools_under_old_rules(changed)
+        update_pools(changed, pools, reorder=False)
 
     is_saved = False
     with if_the_disk_allows("The pools' folders are not brought up to date"):

@@ -1,5 +1,6 @@
 """Storage: the settings, the ledger and the image store."""
 
-from boxvet.workspace.folder import SPLITS, LabelledImage, Workspace
+from boxvet.workspace.folder import SPLITS, Workspace
+from boxvet.workspace.ledger.tables.images import LabelledImage
 
 __all__ = ["SPLITS", "LabelledImage", "Workspace"]

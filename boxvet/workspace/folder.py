@@ -2,7 +2,6 @@
 
 import copy
 import errno
-import json
 import os
 import shutil
 import sqlite3
@@ -11,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -22,27 +20,14 @@ from boxvet.layout import CONFIG_FILE, LEDGER_FILE, LINKS_PARTED, SERVED_FOLDER,
 from boxvet.suggestions import command_line
 from boxvet.workspace.config import Config, PolicySettings, read_config
 from boxvet.workspace.full_disk import if_the_disk_allows, is_refused_write
-from boxvet.workspace.ledger import connection as ledger
+from boxvet.workspace.ledger import Ledger, Transaction
+from boxvet.workspace.ledger.connection import connect_to_ledger, read_without_writing
+from boxvet.workspace.ledger.tables.images import LabelledImage
+from boxvet.workspace.locks import Lock, PoolLock
 from boxvet.workspace.old_links import part_links
 from boxvet.workspace.store import ImageStore
 
 SPLITS = ("train", "val", "test")
-
-
-class LabelledImage(NamedTuple):
-    name: str
-    """The file name in the store."""
-    width: int
-    height: int
-    labels: str
-    """YOLO rows."""
-    crowds: str = ""
-    certified: bool = False
-    """No person has seen the labels."""
-
-    @property
-    def id(self) -> str:
-        return self.name.partition(".")[0]
 
 
 def default_root() -> Path:
@@ -75,19 +60,19 @@ class Workspace:
         self.is_in_memory = False
         """It is a copy from `in_memory`, for which no file is to be written."""
         try:
-            self._use(ledger.connect(self.root / ledger_file))
+            self._use(Ledger(connect_to_ledger(self.root / ledger_file)))
         except sqlite3.OperationalError as error:
             if not is_refused_write(error):
                 raise
             self.is_read_only = True
-            self._use(ledger.read_without_writing(self.root / ledger_file))
+            self._use(Ledger(read_without_writing(self.root / ledger_file)))
         if ledger_file == LEDGER_FILE and not self.is_read_only:
             self.part_old_links()
 
-    def _use(self, db: sqlite3.Connection) -> None:
-        self.db = db
-        self._close = weakref.finalize(self, db.close)
-        self.store = ImageStore(self.root / STORE_FOLDER, db)
+    def _use(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self._close = weakref.finalize(self, ledger.close)
+        self.store = ImageStore(self.root / STORE_FOLDER, ledger)
 
     def part_old_links(self) -> None:
         """Done once: no later command links to the store or to a served picture."""
@@ -104,7 +89,7 @@ class Workspace:
         """The same workspace with a copy of the ledger, whose changes last until it is closed."""
         twin = copy.copy(self)
         twin.is_in_memory = True
-        twin._use(ledger.copy_in_memory(self.db))
+        twin._use(self.ledger.copy_in_memory())
         return twin
 
     def close(self) -> None:
@@ -122,15 +107,15 @@ class Workspace:
 
     @cached_property
     def id(self) -> str:
-        return str(self.db.execute("SELECT id FROM workspace").fetchone()[0])
+        return self.ledger.real.description().workspace_id
 
     @cached_property
     def dataset_name(self) -> str:
-        return str(self.db.execute("SELECT dataset FROM workspace").fetchone()[0])
+        return self.ledger.real.description().name
 
     @cached_property
     def classes(self) -> list[str]:
-        return [name for (name,) in self.db.execute("SELECT name FROM classes ORDER BY id")]
+        return self.ledger.real.classes()
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -145,20 +130,15 @@ class Workspace:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def real_images(self, split: str) -> list[LabelledImage]:
-        rows = self.db.execute(
-            """SELECT id || suffix, width, height, labels, crowds FROM real_images JOIN images ON id = image
-            WHERE split = ? ORDER BY id""",
-            [split],
-        )
-        return [LabelledImage(*row) for row in rows]
+        return self.ledger.real.labelled(split)
 
     def real_labels(self, split: str) -> list[str]:
         """Each image's YOLO rows, which are quicker to read than the images."""
-        return [rows for (rows,) in self.db.execute("SELECT labels FROM real_images WHERE split = ?", [split])]
+        return self.ledger.real.labels(split)
 
     def pools(self, only: Sequence[str] = ()) -> list[str]:
         """The names of all pools, or of those in `only`, which must exist."""
-        names = [name for (name,) in self.db.execute("SELECT name FROM pools ORDER BY name")]
+        names = self.ledger.pools.names()
         wanted = list(dict.fromkeys(as_list(only)))
         if unknown := [name for name in wanted if name not in names]:
             making = command_line("prelabel", "IMAGES", "--pool", unknown[0])
@@ -166,27 +146,34 @@ class Workspace:
             raise BoxvetError(f"There is no pool named {unknown[0]}. {remedy}")
         return wanted or names
 
+    def check_pool(self, pool: str) -> None:
+        """Refuses a name that no pool has."""
+        self.pools([pool])
+
+    def pool_folder(self, pool: str) -> Path:
+        return self.root / "pools" / pool
+
     def policy(self, pool: str) -> PolicySettings:
-        (options,) = self.db.execute("SELECT policy FROM pools WHERE name = ?", [pool]).fetchone()
-        return self.config.policy.overridden(**json.loads(options))
+        return self.config.policy.overridden(**self.ledger.pools.get(pool).policy_options)
 
-    def transaction(self) -> AbstractContextManager[None]:
-        return ledger.transaction(self.db)
-
-    def lock_pool(self, pool: str) -> AbstractContextManager[None]:
-        """Held while a pool's project or folder is read and changed."""
-        return self.lock(f"pool-{pool}")
+    def transaction(self) -> AbstractContextManager[Transaction]:
+        return self.ledger.transaction()
 
     @contextmanager
-    def lock(self, subject: str) -> Iterator[None]:
-        """Keeps other commands off `subject`. The system frees it when its holder is killed."""
+    def lock_pool(self, pool: str) -> Iterator[PoolLock]:
+        with self.lock(f"pool-{pool}"):
+            yield PoolLock(self, pool)
+
+    @contextmanager
+    def lock(self, subject: str) -> Iterator[Lock]:
+        """Keeps other commands off `subject`, and waits for them if need be."""
         with self.try_lock(subject, seconds=10) as held:
             if held:
-                yield
+                yield Lock(self)
                 return
         note(f"Waiting for another boxvet command that is working on {subject}.")
         with self.try_lock(subject, seconds=-1):
-            yield
+            yield Lock(self)
 
     @contextmanager
     def try_lock(self, subject: str, seconds: float = 0) -> Iterator[bool]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import sqlite3
 import stat
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -17,7 +16,8 @@ from boxvet.cores import thread_count
 from boxvet.errors import BoxvetError
 from boxvet.files import some_of, write_file
 from boxvet.layout import STORE_FOLDER
-from boxvet.workspace.ledger.connection import transaction
+from boxvet.workspace.ledger import Ledger, Transaction
+from boxvet.workspace.ledger.tables.images import StoredImage
 
 if TYPE_CHECKING:
     from boxvet.workspace.pictures import Likeness, Picture, Pixels, Reshaping
@@ -26,19 +26,6 @@ READ_ONLY = 0o444
 _FILES_PER_TASK, _TASKS_PER_COMMIT = 8, 64
 _LARGE_BLOCK = 30 << 20
 _MOST_BYTES = 1 << 29
-
-
-class StoredImage(NamedTuple):
-    id: str
-    suffix: str
-    width: int
-    height: int
-    pixels: str
-    thumbnail: bytes
-
-    @property
-    def name(self) -> str:
-        return self.id + self.suffix
 
 
 class Incoming(NamedTuple):
@@ -56,9 +43,9 @@ class Taken:
 
 
 class ImageStore:
-    def __init__(self, folder: Path, db: sqlite3.Connection) -> None:
+    def __init__(self, folder: Path, ledger: Ledger) -> None:
         self.folder = folder
-        self._db = db
+        self._ledger = ledger
         self._one_query_at_a_time = threading.Lock()
 
     def location(self, name: str) -> str:
@@ -94,8 +81,8 @@ class ImageStore:
         """That of the file that was taken in and, if it is another, that of the stored one."""
         image_id = name.partition(".")[0]
         with self._one_query_at_a_time:
-            rows = self._db.execute("SELECT checksum FROM checksums WHERE image = ?", [image_id]).fetchall()
-        return [image_id, *(checksum for (checksum,) in rows)]
+            checksum = self._ledger.images.checksum(image_id)
+        return [image_id, checksum] if checksum else [image_id]
 
     def put_back(self, name: str, content: bytes) -> None:
         write_file(self.location(name), content, mode=READ_ONLY)
@@ -106,22 +93,17 @@ class ImageStore:
         picture = _decoded(read_picture_file(self.location(name))) if self.path(name).is_file() else None
         if image is None or picture is None or (picture.width, picture.height) != (image.width, image.height):
             return False
-        self._note_checksum(image.id, id_of(picture.content))
+        with self._ledger.transaction() as transaction:
+            transaction.images.set_checksum(image.id, id_of(picture.content))
         self.put_back(name, picture.content)
         return True
 
-    def _note_checksum(self, image_id: str, checksum: str) -> None:
-        self._db.execute("INSERT OR REPLACE INTO checksums VALUES (?, ?)", [image_id, checksum])
-
     def look_up(self, image_id: str) -> StoredImage | None:
         with self._one_query_at_a_time:
-            rows = self._db.execute("SELECT * FROM images WHERE id = ?", [image_id]).fetchall()
-        return StoredImage(*rows[0]) if rows else None
+            return self._ledger.images.find(image_id)
 
     def names_in_use(self) -> list[str]:
-        """Those of the real images and of the pools' images."""
-        in_use = "SELECT image FROM members UNION SELECT image FROM real_images"
-        return [name for (name,) in self._db.execute(f"SELECT id || suffix FROM images WHERE id IN ({in_use})")]
+        return self._ledger.images.names_in_use()
 
     def damaged(self, names: Collection[str]) -> list[str]:
         """Those that are missing or damaged."""
@@ -132,7 +114,7 @@ class ImageStore:
         # Imported here, so that commands which take in no picture start without OpenCV.
         from boxvet.workspace.pictures import Likeness, UnreadablePicture, from_pixels, upright_rgb
 
-        is_empty = self._db.execute("SELECT 1 FROM images").fetchone() is None
+        is_empty = self._ledger.images.is_empty()
 
         def copy_in(incoming: Incoming) -> Taken | str:
             given, reshaping = incoming
@@ -166,23 +148,26 @@ class ImageStore:
             # The threads read the pictures of the next commit while these are registered.
             parts = threads.map(copy_all_in, batched(pictures, _FILES_PER_TASK), buffersize=_TASKS_PER_COMMIT)
             for copied in batched(chain.from_iterable(parts), _FILES_PER_TASK * _TASKS_PER_COMMIT):
-                with transaction(self._db):
-                    registered = [self._register(taken) if isinstance(taken, Taken) else taken for taken in copied]
+                with self._ledger.transaction() as transaction:
+                    registered = [
+                        self._register(transaction, taken) if isinstance(taken, Taken) else taken for taken in copied
+                    ]
                 advance(len(copied))
                 yield from registered
 
-    def _register(self, taken: Taken) -> Taken:
+    def _register(self, transaction: Transaction, taken: Taken) -> Taken:
+        """A picture with the same pixels as an earlier one is replaced by that one."""
         image = taken.image
         if taken.checksum:
-            self._note_checksum(image.id, taken.checksum)
-        if self._db.execute("INSERT OR IGNORE INTO images VALUES (?, ?, ?, ?, ?, ?)", image).rowcount:
+            transaction.images.set_checksum(image.id, taken.checksum)
+        if transaction.images.add(image):
             return taken
-        first = self._db.execute("SELECT * FROM images WHERE pixels = ?", [image.pixels]).fetchone()
+        first = transaction.images.with_pixels(image.pixels)
         if first is None:  # The same file, decoded a shade differently by another version of a library.
             return taken
-        if first["id"] != image.id:
+        if first.id != image.id:
             self.path(image.name).unlink(missing_ok=True)
-        return Taken(StoredImage(*first), taken.original)
+        return Taken(first, taken.original)
 
 
 def describe_damage(names: Sequence[str]) -> str:

@@ -26,7 +26,7 @@ from boxvet.formats.label_studio import (
     VERDICT_CONTROL,
     is_rejected_by_reviewer,
     is_rejection,
-    rectangle_corners,
+    read_rectangle,
 )
 from boxvet.formats.tree import Tree
 
@@ -122,7 +122,7 @@ def _add_region(region: dict[str, Any], entry: Entry, annotations: Annotations) 
         row = enclosing(class_id, ((number(x) / 100, number(y) / 100) for x, y in region["points"]))
     else:
         aspect = number(region["original_width"]) / number(region["original_height"]) if is_turned else 1
-        row = (class_id, *rectangle_corners(region, aspect))
+        row = (class_id, *read_rectangle(region).enclosing_corners(aspect))
     if not all(-1 <= corner <= 2 for corner in row[1:]):
         raise ValueError("a region lies far outside the picture; coordinates must be percent")
     if has_one_class:

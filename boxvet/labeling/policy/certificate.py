@@ -1,23 +1,21 @@
 """Certifies a pool's unseen images while its sample bears that out, and takes that back when it does not."""
 
-import json
 from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
-from boxvet.boxes import Boxes, Integers
+from boxvet.boxes import Integers
 from boxvet.console import note
-from boxvet.formats.yolo_labels import format_labels
-from boxvet.labeling.maths.bound import Flags, allowed_wrong, level, worth_certifying
+from boxvet.labeling.maths.bound import allowed_wrong, level, worth_certifying
 from boxvet.labeling.maths.classes import HeldBack, class_error, held_back_classes
 from boxvet.labeling.policy.queue import set_queue
-from boxvet.labeling.policy.sample_answers import Listed, sample_row
-from boxvet.labeling.pool.contents import state_counts
-from boxvet.labeling.proposals.proposals import PROPOSED
+from boxvet.labeling.policy.sample_answers import Listed
+from boxvet.labeling.review.edits import labels_of
 from boxvet.labeling.review.reviewers import catch_rate
-from boxvet.labeling.review.states import OPEN
 from boxvet.shuffle import shuffle_key
+from boxvet.terms import OPEN, Handling, RequestKey, State
 from boxvet.workspace import Workspace
+from boxvet.workspace.ledger import Transaction
 
 
 @dataclass(frozen=True)
@@ -47,95 +45,96 @@ class Bound:
 
 def current_bound(workspace: Workspace, pool: str) -> Bound | None:
     """As of the last pull. None unless the pool has asked for one."""
-    row = sample_row(workspace, pool)
-    return Bound(**json.loads(row["standing"])) if row and row["standing"] else None
+    record = workspace.ledger.samples.find(pool)
+    return Bound(**record.standing) if record and record.standing else None
 
 
-def is_outdated(workspace: Workspace, pool: str) -> bool:
+def is_judged_by_old_rules(workspace: Workspace, pool: str) -> bool:
     """Whether the bound was last judged by another definition of a right box, or with no regard to classes."""
-    row = sample_row(workspace, pool)
-    if not row or not row["standing"]:
+    record = workspace.ledger.samples.find(pool)
+    if not record or not record.standing:
         return False
-    standing = json.loads(row["standing"])
-    return "held_back" not in standing or bool(standing["wrong_iou"] != workspace.policy(pool).wrong_iou)
+    return "held_back" not in record.standing or record.standing["wrong_iou"] != workspace.policy(pool).wrong_iou
 
 
-def certify(workspace: Workspace, pool: str, listed: Listed | None, is_replanned: bool = False) -> bool:
-    """Call inside a transaction. With no sample, no image stays certified.
+def withdraw_certificate(transaction: Transaction, pool: str) -> None:
+    """For a pool that asks for no bound."""
+    _mark_certified(transaction, pool, set())
+    transaction.samples.set_standing(pool, None)
 
-    Returns whether it changed the queue, to have the classes that are held back reviewed in a random order.
-    """
-    was_certified, before = bool(state_counts(workspace, pool)["certified"]), current_bound(workspace, pool)
-    if listed is None:
-        _record(workspace, pool, set(), None)
-        return False
-    policy, sample = workspace.policy(pool), listed.sample
-    risk = level(policy.confidence, listed.number)
-    most_wrong = sample.most_wrong(risk)
+
+def certify(workspace: Workspace, transaction: Transaction, pool: str, listed: Listed, is_replanned: bool) -> bool:
+    """Returns whether it changed the queue, to have the classes that are held back reviewed in a random order."""
+    was_certified = bool(transaction.members.state_counts(pool)[State.CERTIFIED])
+    bound_before = current_bound(workspace, pool)
+    policy = workspace.policy(pool)
+    risk = level(policy.confidence, listed.record.number)
+    most_wrong = listed.sample.most_wrong(risk)
     held_back = _held_back(workspace, pool, listed, risk)
     is_held_back = np.zeros(len(listed.images), dtype=bool)
     for held in held_back:
         is_held_back[held.places] = True
 
-    coverable = [listed.images[place] for place in np.flatnonzero(sample.unseen & ~is_held_back)]
+    coverable = [listed.images[place] for place in np.flatnonzero(listed.sample.unseen & ~is_held_back)]
     is_worth_it = worth_certifying(len(coverable), allowed_wrong(policy.max_error, listed.usable), listed.usable)
     is_met = most_wrong <= listed.allowed(policy.max_error)
     covered = set(coverable) if is_met and (was_certified or is_worth_it) else set()
-    standing = _standing(workspace, pool, listed, len(covered), most_wrong, held_back)
-    _record(workspace, pool, covered, standing)
+    bound = _standing(workspace, pool, listed, len(covered), most_wrong, held_back)
+    _mark_certified(transaction, pool, covered)
+    transaction.samples.set_standing(pool, asdict(bound))
     if not covered:
         return False
-    query = "UPDATE samples SET certified_at = coalesce(certified_at, settled) WHERE pool = ?"
-    workspace.db.execute(query, [pool])
-    is_queued = was_certified and before and not is_replanned and standing.held_back.keys() <= before.held_back.keys()
-    if is_queued or not held_back:
+
+    transaction.samples.note_certificate(pool)
+    has_no_new_class = bound_before and bound.held_back.keys() <= bound_before.held_back.keys()
+    is_queued_already = was_certified and has_no_new_class and not is_replanned
+    if is_queued_already or not held_back:
         return False
-    order, _ = _order_of_class_tests(workspace, pool, listed)
-    set_queue(workspace, pool, [listed.images[place] for place in order[is_held_back[order]]])
+    certified_at = listed.record.settled if listed.record.certified_at is None else listed.record.certified_at
+    order = _order_of_class_tests(workspace, pool, listed, shuffled_from=certified_at)
+    set_queue(transaction, pool, [listed.images[place] for place in order[is_held_back[order]]])
     return True
 
 
-def _order_of_class_tests(workspace: Workspace, pool: str, listed: Listed) -> tuple[Integers, Flags]:
-    """The list's places in the order in which classes are tested, and which places count as draws.
+def _order_of_class_tests(workspace: Workspace, pool: str, listed: Listed, shuffled_from: int) -> Integers:
+    """The list's places in the order in which classes are tested.
 
     That is the list itself until it gives a certificate. What was not final by then follows in a shuffle of its own,
     so that reviewing only some classes reveals nothing about the order of the list.
     """
-    row, count = sample_row(workspace, pool), len(listed.images)
-    assert row
-    start = count if row["certified_at"] is None else row["certified_at"]
-    seed = f"classes {workspace.id} {pool} {listed.number}"
-    shuffled = sorted(range(start, count), key=lambda place: shuffle_key(listed.images[place], seed))
-    order = np.array([*range(start), *shuffled], dtype=np.int64)
-    return order, listed.sample.drawn | (np.arange(count) >= start)
+    seed = f"classes {workspace.id} {pool} {listed.record.number}"
+    places = range(len(listed.images))
+    shuffled = sorted(places[shuffled_from:], key=lambda place: shuffle_key(listed.images[place], seed))
+    return np.array([*places[:shuffled_from], *shuffled], dtype=np.int64)
 
 
 def _held_back(workspace: Workspace, pool: str, listed: Listed, risk: float) -> list[HeldBack]:
-    row, max_error = sample_row(workspace, pool), workspace.policy(pool).max_error
-    assert row
     if len(workspace.classes) == 1:
         return []
-    order, drawn = _order_of_class_tests(workspace, pool, listed)
-    # A shuffle never changes, so all of it is final.
-    settled = listed.sample.settled if row["certified_at"] is None else len(order)
-    sample = replace(listed.sample, drawn=drawn, settled=settled)
+    sample, count = listed.sample, len(listed.images)
+    order = np.arange(count)
+    if (certified_at := listed.record.certified_at) is not None:
+        order = _order_of_class_tests(workspace, pool, listed, shuffled_from=certified_at)
+        # Each place in a shuffle is a draw. And a shuffle never changes, so all of it is final.
+        sample = replace(sample, drawn=sample.drawn | (np.arange(count) >= certified_at), settled=count)
+    max_error = workspace.policy(pool).max_error
     return held_back_classes(sample, listed.classes, order, listed.allowed(max_error), class_error(max_error), risk)
 
 
 def _standing(
     workspace: Workspace, pool: str, listed: Listed, certified: int, most_wrong: int, held_back: list[HeldBack]
 ) -> Bound:
-    row, policy, counts = sample_row(workspace, pool), workspace.policy(pool), state_counts(workspace, pool)
-    assert row
-    sample, unseen = listed.sample, int(listed.sample.unseen.sum())
-    for_classes = sum(held.reviews_left for held in held_back)
+    policy, sample = workspace.policy(pool), listed.sample
+    counts = workspace.ledger.members.state_counts(pool)
+    unseen = int(sample.unseen.sum())
+    reviews_for_classes = sum(held.reviews_left for held in held_back)
     if certified:
-        spared = max(certified, unseen - for_classes)
+        spared = max(certified, unseen - reviews_for_classes)
     else:
-        spared = min(row["expected_unseen"], unseen - max(for_classes, 1))
+        spared = min(listed.record.expected_unseen, unseen - max(reviews_for_classes, 1))
     allowed = allowed_wrong(policy.max_error, listed.usable)
     too_weak = not certified and not worth_certifying(spared, allowed, listed.usable)
-    undecided = sum(counts[state] for state in (*OPEN, "certified"))
+    undecided = sum(counts[state] for state in (*OPEN, State.CERTIFIED))
     return Bound(
         max_error=policy.max_error,
         confidence=policy.confidence,
@@ -146,31 +145,18 @@ def _standing(
         wrong_draws=int((sample.drawn & sample.wrong).sum()),
         reviews_left=undecided if too_weak else undecided - spared,
         too_weak=too_weak,
-        provided=counts["provided"],
+        provided=counts[State.PROVIDED],
         catch_rate=catch_rate(workspace, pool),
         held_back={workspace.classes[held.class_id]: held.unseen for held in held_back},
         overlooked=[workspace.classes[class_id] for class_id, found in listed.overlooked.items() if found < allowed],
     )
 
 
-def _record(workspace: Workspace, pool: str, covered: set[str], standing: Bound | None) -> None:
-    _mark_certified(workspace, pool, covered)
-    stored = json.dumps(asdict(standing)) if standing else None
-    workspace.db.execute("UPDATE samples SET standing = ? WHERE pool = ?", [stored, pool])
-
-
-def _mark_certified(workspace: Workspace, pool: str, images: set[str]) -> None:
-    db = workspace.db
-    before = {
-        image for (image,) in db.execute("SELECT image FROM members WHERE pool = ? AND state = 'certified'", [pool])
-    }
+def _mark_certified(transaction: Transaction, pool: str, images: set[str]) -> None:
+    """Make exactly these images the certified ones."""
+    before = transaction.members.ids(pool, [State.CERTIFIED])
     if before and not images:
         note(f"The certificate of {pool} no longer stands, so its unseen images await review again.")
-    changes: list[tuple[str, str | None, str]] = [("pending", None, image) for image in before - images]
-    for image in images - before:
-        query = f"SELECT regions FROM {PROPOSED} WHERE members.pool = ? AND members.image = ?"
-        regions = json.loads(db.execute(query, [pool, image]).fetchone()[0])
-        changes.append(("certified", format_labels(Boxes.tidy(regions.values())[0]), image))
-    db.executemany(
-        "UPDATE members SET state = ?, labels = ? WHERE image = ? AND pool = ?", [(*row, pool) for row in changes]
-    )
+    transaction.members.set_handling(pool, before - images, Handling.AS_REVIEWED)
+    labels = {image: labels_of(transaction.requests.shown(RequestKey(pool, image))) for image in images - before}
+    transaction.members.certify(pool, labels)

@@ -1,66 +1,53 @@
-"""Check tasks: a confident proposal with a planted fault. Their answers are about the reviewer, never the image."""
+"""Spreads check tasks through the queue, to measure how many faults the reviewers catch."""
 
-import json
+from collections.abc import Container, Iterable
 
 from boxvet.boxes import Boxes
-from boxvet.labeling.maths.faults import plant
-from boxvet.labeling.maths.reasons import why
 from boxvet.labeling.maths.risk import mean_confidence
-from boxvet.labeling.proposals.proposals import PROPOSED, UNTOUCHED, stored_boxes
-from boxvet.labeling.review.edits import as_regions
-from boxvet.labeling.review.states import CHECK_ROUND
-from boxvet.shuffle import is_among, seeded_random
+from boxvet.labeling.review.checks import plant_check
+from boxvet.shuffle import is_among
+from boxvet.terms import RequestKey, State
 from boxvet.workspace import Workspace
+from boxvet.workspace.ledger import Transaction
+from boxvet.workspace.ledger.tables.proposals import Proposal
+from boxvet.workspace.ledger.tables.requests import PlantedCheck
 
 
-def plant_checks(workspace: Workspace, pool: str) -> None:
-    """Put a check beside the policy's share of the waiting images. Call inside a transaction."""
-    db, share = workspace.db, workspace.policy(pool).checks
+def plant_checks(workspace: Workspace, transaction: Transaction, pool: str) -> None:
+    """Put a check beside the policy's share of the waiting images."""
+    share = workspace.policy(pool).checks
     if not share:
         return
-    checks = db.execute("SELECT image, beside FROM checks WHERE pool = ?", [pool]).fetchall()
-    planted, accompanied = ({check[column] for check in checks} for column in ("image", "beside"))
-    query = (
-        f"SELECT members.image, regions FROM {PROPOSED} WHERE members.pool = ? AND state = 'pending' AND {UNTOUCHED}"
-    )
-    waiting = dict(db.execute(query, [pool]).fetchall())
-    lonely = [image for image in waiting if image not in accompanied and is_among(image, share, "check")]
-    # A check that was recovered from the server stands beside its own image until it is given a place.
-    for image, beside in checks:
-        if image == beside and lonely and not _is_answered(workspace, pool, image):
-            db.execute("UPDATE checks SET beside = ? WHERE pool = ? AND image = ?", [lonely.pop(), pool, image])
-    # Where the teacher is surest, the fault is surest to be one; and the image's own task comes last, if ever.
-    hosts = {image: stored_boxes(waiting[image]) for image in waiting.keys() - planted if lonely}
-    for image in sorted(hosts, key=lambda image: (-mean_confidence(hosts[image]), image)):
-        if not lonely or not len(hosts[image]):
-            break
-        if plant_check(workspace, pool, image, hosts[image], beside=lonely[-1]):
-            lonely.pop()
-    db.execute(
-        f"""UPDATE requests SET place = neighbour.place FROM checks, requests AS neighbour
-        WHERE requests.pool = :pool AND requests.round = {CHECK_ROUND}
-            AND (checks.pool, checks.image) = (:pool, requests.image)
-            AND (neighbour.pool, neighbour.image, neighbour.round) = (:pool, checks.beside, 0)""",
-        {"pool": pool},
-    )
+    checks = transaction.requests.checks(pool)
+    waiting = transaction.proposals.untouched(pool, [State.PENDING])
+    accompanied = {check.beside for check in checks}
+    free_places = [
+        proposal.image
+        for proposal in waiting
+        if proposal.image not in accompanied and is_among(proposal.image, share, "check")
+    ]
+
+    for check in checks:
+        # A check that was recovered from the server has no place yet, and so stands beside its own image.
+        lacks_place = check.image == check.beside
+        if lacks_place and free_places and not transaction.events.has_any(RequestKey.of_check(pool, check.image)):
+            transaction.requests.move_check(pool, check.image, beside=free_places.pop())
+
+    if free_places:
+        for image, boxes in _most_confident_first(waiting, {check.image for check in checks}):
+            if plant_check(workspace, transaction, pool, PlantedCheck(image, beside=free_places[-1]), boxes):
+                free_places.pop()
+            if not free_places:
+                break
+    transaction.requests.place_checks(pool)
 
 
-def plant_check(workspace: Workspace, pool: str, image: str, proposal: Boxes, beside: str) -> bool:
-    """Returns whether the proposal had room for a fault."""
-    if not len(proposal):
-        return False
-    made = plant(proposal, len(workspace.classes), seeded_random(f"{workspace.id} {image}"))
-    if not made:
-        return False
-    shown, fault = made
-    workspace.db.execute("INSERT INTO checks VALUES (?, ?, ?, ?)", [pool, image, beside, json.dumps(fault)])
-    workspace.db.execute(
-        "INSERT INTO requests VALUES (?, ?, ?, 'check', ?, ?, 0, 0, 0)",
-        [pool, image, CHECK_ROUND, why(shown, shown, workspace.classes), json.dumps(as_regions(shown))],
-    )
-    return True
+def _most_confident_first(waiting: Iterable[Proposal], used: Container[str]) -> list[tuple[str, Boxes]]:
+    """The proposals to plant faults in.
 
-
-def _is_answered(workspace: Workspace, pool: str, image: str) -> bool:
-    query = "SELECT 1 FROM review_events WHERE pool = ? AND image = ? AND round = ?"
-    return workspace.db.execute(query, [pool, image, CHECK_ROUND]).fetchone() is not None
+    A confident proposal is probably right, so the planted fault is probably its only one. And the image's own task is
+    far back in the queue, so people are unlikely to notice that they see it twice.
+    """
+    hosts = {proposal.image: proposal.boxes for proposal in waiting if proposal.image not in used}
+    ordered = sorted(hosts, key=lambda image: (-mean_confidence(hosts[image]), image))
+    return [(image, hosts[image]) for image in ordered]

@@ -1,37 +1,26 @@
-"""Ranks a pool's untouched images by risk. Call inside a transaction."""
+"""Orders a pool's untouched images so that those most likely to be wrong come first."""
 
-import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boxvet.boxes import Floats
+from boxvet.boxes import Boxes, Floats
 from boxvet.console import tracked
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.maths import risk
 from boxvet.labeling.maths.edits import CHECK, LOOK, is_wrong
 from boxvet.labeling.maths.right_box import Tolerance
-from boxvet.labeling.proposals.proposals import (
-    PROPOSED,
-    UNTOUCHED,
-    WITH_CANDIDATES,
-    WITH_SIZE,
-    stored_boxes,
-    stored_cut,
-)
-from boxvet.labeling.proposals.thresholds import MOST_EXAMPLES, validation_examples
-from boxvet.labeling.review.states import DECIDED
+from boxvet.labeling.proposals.thresholds import MOST_EXAMPLES, stored_cut, validation_examples
+from boxvet.terms import State
 from boxvet.workspace import Workspace
+from boxvet.workspace.ledger import Transaction
+from boxvet.workspace.ledger.tables.pools import Ranking
 
-LEARNED, MEAN_CONFIDENCE = "learned risk", "mean confidence"
 # More would drown what the pool's own reviews say.
 _MOST_VALIDATION_IMAGES = 100
-_WAITING = f"members.pool = :pool AND state != 'spare' AND {UNTOUCHED}"
-
-type Known = tuple[list[float], bool]
-"""A proposal as the risk models see it, and whether it was wrong."""
+_WAITING = (State.PENDING, State.CERTIFIED)
 
 
 class Ranked(NamedTuple):
@@ -42,85 +31,79 @@ class Ranked(NamedTuple):
     """To check it if it is right."""
 
 
-def rank(workspace: Workspace, pool: str) -> list[Ranked]:
-    """Riskiest first."""
-    reviews = _reviews(workspace, pool)
-    return _ranked(workspace, pool, reviews, _choose_model(workspace, pool, reviews))
+class _Lesson(NamedTuple):
+    """A proposal whose true boxes are known, as the risk models see it."""
+
+    features: list[float]
+    was_wrong: bool
 
 
-def order_by_risk(workspace: Workspace, pool: str) -> None:
-    """The queue of an audit in which people see every image."""
-    reviews = _reviews(workspace, pool)
-    if _choose_model(workspace, pool, reviews):
-        set_queue(workspace, pool, [ranked.image for ranked in _ranked(workspace, pool, reviews, learned=True)])
-        return
-    # The places that proposals start with, so that the server has nothing to learn.
-    confidence = "coalesce((SELECT avg(json_extract(value, '$[5]')) FROM json_each(regions)), 0)"
-    workspace.db.execute(
-        f"UPDATE requests SET place = {confidence} WHERE pool = ? AND round = 0 AND abs(place - {confidence}) > 1e-9",
-        [pool],
-    )
+def rank(workspace: Workspace, pool: str) -> tuple[Ranking, list[Ranked]]:
+    """The better of the two rankings, and the images by it, riskiest first."""
+    reviews = _lessons_from_reviews(workspace, pool)
+    ranking = _better_ranking(reviews)
+    return ranking, _ranked(workspace, pool, reviews, ranking)
 
 
-def set_queue(workspace: Workspace, pool: str, images: Sequence[str]) -> None:
-    (size,) = workspace.db.execute("SELECT count(*) FROM members WHERE pool = ?", [pool]).fetchone()
-    workspace.db.executemany(
-        "UPDATE requests SET place = ? WHERE pool = ? AND image = ? AND round = 0",
-        [(position / size, pool, image) for position, image in enumerate(images, start=1)],
-    )
+def order_by_risk(workspace: Workspace, transaction: Transaction, pool: str) -> None:
+    """Set the queue of an audit in which people see every image."""
+    reviews = _lessons_from_reviews(workspace, pool)
+    ranking = _better_ranking(reviews)
+    transaction.pools.set_ranking(pool, ranking)
+    if ranking is Ranking.LEARNED:
+        set_queue(transaction, pool, [ranked.image for ranked in _ranked(workspace, pool, reviews, ranking)])
+    else:
+        # These are the places that tasks are first sent with, so usually the server needs no update.
+        transaction.proposals.place_by_mean_confidence(pool)
 
 
-def _choose_model(workspace: Workspace, pool: str, reviews: list[Known]) -> bool:
-    learned = risk.learning_wins(*_table(reviews))
-    workspace.db.execute("UPDATE pools SET ranking = ? WHERE name = ?", [LEARNED if learned else MEAN_CONFIDENCE, pool])
-    return learned
+def set_queue(transaction: Transaction, pool: str, images: Sequence[str]) -> None:
+    size = transaction.members.count(pool)
+    transaction.proposals.set_places(pool, {image: position / size for position, image in enumerate(images, start=1)})
 
 
-def _ranked(workspace: Workspace, pool: str, reviews: list[Known], learned: bool) -> list[Ranked]:
-    query = f"SELECT members.image, regions, boxes FROM {PROPOSED} {WITH_CANDIDATES} WHERE {_WAITING}"
-    images, rows, seconds = [], [], []
-    for member in tracked(f"Ranking {pool}", workspace.db.execute(query, {"pool": pool}).fetchall()):
-        proposal = stored_boxes(member["regions"])
-        images.append(member["image"])
-        rows.append(risk.describe(proposal, stored_boxes(member["boxes"] or "[]")))
-        seconds.append(LOOK + CHECK * len(proposal))
-    if not images:
+def _better_ranking(reviews: Sequence[_Lesson]) -> Ranking:
+    return Ranking.LEARNED if risk.learning_wins(*_as_arrays(reviews)) else Ranking.MEAN_CONFIDENCE
+
+
+def _ranked(workspace: Workspace, pool: str, reviews: Sequence[_Lesson], ranking: Ranking) -> list[Ranked]:
+    waiting = workspace.ledger.proposals.untouched(pool, _WAITING)
+    if not waiting:
         return []
-    risks = risk.assess(np.array(rows), *_table([*reviews, *_validation(workspace, pool)]), learned)
-    return [Ranked(images[index], risks.chances[index], seconds[index]) for index in risks.order]
+    features, seconds = [], []
+    for proposal in tracked(f"Ranking {pool}", waiting):
+        boxes = proposal.boxes
+        features.append(risk.describe(boxes, proposal.candidates))
+        seconds.append(LOOK + CHECK * len(boxes))
+    lessons = [*reviews, *_lessons_from_validation(workspace, pool)]
+    risks = risk.assess(np.array(features), *_as_arrays(lessons), ranking is Ranking.LEARNED)
+    return [Ranked(waiting[index].image, risks.chances[index], seconds[index]) for index in risks.order]
 
 
-def _teachers(workspace: Workspace, pool: str) -> list[int]:
-    """Those whose proposals are waiting; 0 stands for labels that came with the images."""
-    query = f"SELECT DISTINCT coalesce(teacher, 0) FROM members WHERE {_WAITING}"
-    return [teacher for (teacher,) in workspace.db.execute(query, {"pool": pool})]
-
-
-def _reviews(workspace: Workspace, pool: str) -> list[Known]:
+def _lessons_from_reviews(workspace: Workspace, pool: str) -> list[_Lesson]:
+    """Only about the teachers whose proposals are still waiting."""
+    proposals = workspace.ledger.proposals
     least_iou = workspace.policy(pool).wrong_iou
-
-    def known(member: sqlite3.Row) -> Known:
-        proposal = stored_boxes(member["regions"])
-        truth = None if member["state"] == "rejected" else boxes_of(member["labels"])
-        tolerance = Tolerance(least_iou, (member["width"], member["height"]))
-        return risk.describe(proposal, stored_boxes(member["boxes"] or "[]")), is_wrong(proposal, truth, tolerance)
-
-    query = f"""SELECT regions, boxes, state, labels, width, height FROM {PROPOSED} {WITH_CANDIDATES} {WITH_SIZE}
-        WHERE members.pool = ? AND state IN {DECIDED}
-            AND coalesce(members.teacher, 0) IN (SELECT value FROM json_each(?))
-        ORDER BY answer DESC LIMIT {MOST_EXAMPLES}"""
-    return [known(member) for member in workspace.db.execute(query, [pool, str(_teachers(workspace, pool))])]
+    lessons = []
+    for proposal in proposals.decided(pool, proposals.teachers_of_untouched(pool, _WAITING), MOST_EXAMPLES):
+        truth = None if proposal.state is State.REJECTED else boxes_of(proposal.labels or "")
+        lessons.append(_lesson(proposal.boxes, proposal.candidates, truth, Tolerance(least_iou, proposal.size)))
+    return lessons
 
 
-def _validation(workspace: Workspace, pool: str) -> Iterable[Known]:
+def _lessons_from_validation(workspace: Workspace, pool: str) -> Iterator[_Lesson]:
     least_iou = workspace.policy(pool).wrong_iou
-    for teacher in _teachers(workspace, pool):
-        if cut := stored_cut(workspace, pool, teacher):
-            for candidates, truth, size, _ in validation_examples(workspace, teacher)[:_MOST_VALIDATION_IMAGES]:
-                proposal = cut.apply(candidates)
-                yield risk.describe(proposal, candidates), is_wrong(proposal, truth, Tolerance(least_iou, size))
+    for teacher in workspace.ledger.proposals.teachers_of_untouched(pool, _WAITING):
+        if teacher and (cut := stored_cut(workspace, pool, teacher)):
+            for example in validation_examples(workspace, teacher, _MOST_VALIDATION_IMAGES):
+                shown = cut.apply(example.candidates)
+                yield _lesson(shown, example.candidates, example.truth, Tolerance(least_iou, example.size))
 
 
-def _table(known: Sequence[Known]) -> tuple[Floats, NDArray[np.bool_]]:
-    rows = np.array([row for row, _ in known], dtype=np.float64).reshape(-1, risk.COLUMNS)
-    return rows, np.array([wrong for _, wrong in known], dtype=bool)
+def _lesson(shown: Boxes, candidates: Boxes, truth: Boxes | None, tolerance: Tolerance) -> _Lesson:
+    return _Lesson(risk.describe(shown, candidates), is_wrong(shown, truth, tolerance))
+
+
+def _as_arrays(lessons: Sequence[_Lesson]) -> tuple[Floats, NDArray[np.bool_]]:
+    features = np.array([lesson.features for lesson in lessons], dtype=np.float64).reshape(-1, risk.COLUMNS)
+    return features, np.array([lesson.was_wrong for lesson in lessons], dtype=bool)

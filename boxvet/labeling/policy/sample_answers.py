@@ -1,32 +1,23 @@
-"""Reads what reviewers have answered about the list of images behind a pool's error bound.
+"""Reads what reviewers have answered about the list of images behind a pool's error bound."""
 
-Call inside a transaction.
-"""
-
-import json
-import sqlite3
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from boxvet.boxes import Boxes
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.maths.bound import Sample, allowed_wrong, settled_length
 from boxvet.labeling.maths.classes import ImageClasses, overlooked_classes, reviewed_classes
 from boxvet.labeling.maths.right_box import Tolerance
-from boxvet.labeling.proposals.proposals import UNTOUCHED, stored_boxes
-from boxvet.labeling.review.edits import as_boxes
+from boxvet.labeling.review.edits import as_boxes, labels_of
 from boxvet.labeling.review.rounds import before_second_review
-from boxvet.labeling.review.states import DECIDED, LABELLED
+from boxvet.terms import DECIDED, LABELLED, State
 from boxvet.workspace import Workspace
+from boxvet.workspace.ledger import Ledger, Transaction
+from boxvet.workspace.ledger.tables.members import Untouched
+from boxvet.workspace.ledger.tables.samples import SampleEntry, SampleRecord
 
-# An image with no box is always put to a person, so that no unseen image becomes background.
-# Nor is one certified that someone rejected when it came as a check.
-COVERABLE = f"""
-    state != 'spare' AND requests.regions != '{{}}' AND {UNTOUCHED} AND NOT EXISTS (
-        SELECT 1 FROM review_events WHERE pool = members.pool AND image = members.image AND verdict = 'rejected')
-"""
+# So many unseen entries may be open in someone's editor, and so are never planned anew.
 _TASKS_IN_HAND, _PER_ANNOTATOR = 10, 3
 
 
@@ -34,12 +25,14 @@ _TASKS_IN_HAND, _PER_ANNOTATOR = 10, 3
 class Listed:
     """A pool's sample as it stands."""
 
-    number: int
+    record: SampleRecord
     images: list[str]
     classes: list[ImageClasses]
     sample: Sample
     usable: int
     """How many images the pool would have if the unseen ones were certified."""
+    coverable: int
+    """How many of the pool's images a certificate could cover, in the list or not."""
 
     @property
     def unseen(self) -> list[str]:
@@ -57,70 +50,78 @@ class Listed:
         return min([allowed_wrong(max_error, self.usable), *self.overlooked.values()])
 
 
-def sample_row(workspace: Workspace, pool: str) -> sqlite3.Row | None:
-    row: sqlite3.Row | None = workspace.db.execute("SELECT * FROM samples WHERE pool = ?", [pool]).fetchone()
-    return row
+def may_be_certified(member: Untouched) -> bool:
+    """An image with no proposed box is always put to a person, so that no unseen image becomes background."""
+    return member.has_boxes and member.state is not State.SPARE and not member.was_rejected_as_check
 
 
-def reviewed_usable(workspace: Workspace, pool: str) -> int:
-    query = "SELECT count(*) FROM members WHERE pool = ? AND state IN ('accepted', 'corrected')"
-    return int(workspace.db.execute(query, [pool]).fetchone()[0])
+def coverable_images(workspace: Workspace, pool: str) -> set[str]:
+    return {member.image for member in workspace.ledger.members.untouched(pool) if may_be_certified(member)}
+
+
+def count_reviewed_usable(workspace: Workspace, pool: str) -> int:
+    counts = workspace.ledger.members.state_counts(pool)
+    return counts[State.ACCEPTED] + counts[State.CORRECTED]
+
+
+def note_sample_progress(workspace: Workspace, transaction: Transaction, pool: str) -> Listed | None:
+    """Read the sample, and store how much of it has become final and whether it has been used."""
+    listed = read_sample(workspace, pool)
+    if listed:
+        transaction.samples.set_progress(pool, listed.record.settled, listed.record.is_used)
+    return listed
 
 
 def read_sample(workspace: Workspace, pool: str) -> Listed | None:
-    """Also notes how much of the list has become final, and whether it has been used."""
-    if (row := sample_row(workspace, pool)) is None:
+    ledger = workspace.ledger
+    if (record := ledger.samples.find(pool)) is None:
         return None
-    db, least_iou = workspace.db, workspace.policy(pool).wrong_iou
-    entries = db.execute(
-        f"""SELECT entries.image, drawn, entries.regions, state, labels,
-            requests.regions = entries.regions AS same, {COVERABLE} AS coverable,
-            EXISTS (SELECT 1 FROM requests WHERE pool = members.pool AND image = members.image AND round > 0)
-                AS requeued
-        FROM sample_entries AS entries
-        LEFT JOIN members ON members.pool = entries.pool AND members.image = entries.image
-        LEFT JOIN requests ON requests.pool = entries.pool AND requests.image = entries.image AND round = 0
-        WHERE entries.pool = ? ORDER BY position""",
-        [pool],
-    ).fetchall()
+    least_iou = workspace.policy(pool).wrong_iou
+    coverable = coverable_images(workspace, pool)
+    entries = ledger.samples.entries(pool)
 
-    flags, classes, requeued_usable = [], [], 0
+    flags, classes = [], []
+    usable = count_reviewed_usable(workspace, pool)
     for entry in entries:
-        state, truth = entry["state"], None
-        if state == "pending" and entry["requeued"]:
-            earlier = before_second_review(workspace, pool, entry["image"])
-            state, truth = earlier.state, as_boxes((earlier.answer and earlier.answer.regions) or {})
-            requeued_usable += state in LABELLED
-        own = _judge_classes(workspace, entry, state, truth, least_iou)
-        is_wrong = state == "rejected" or bool(own.wrong) or not own.true <= own.proposed
-        is_unseen = entry["same"] and entry["coverable"]
-        flags.append((entry["drawn"], state in DECIDED and not is_wrong, is_wrong, is_unseen))
-        classes.append(own)
+        state, labels = entry.state, entry.labels
+        if state is State.PENDING and entry.was_asked_again:
+            # Until its second review comes, its first answer counts.
+            earlier = before_second_review(workspace, pool, entry.image)
+            state = earlier.state
+            labels = labels_of(earlier.answer.regions or {}) if earlier.answer else None
+            usable += state in LABELLED
+        judged = _judge_classes(ledger, entry, state, labels, least_iou)
+        is_wrong = state is State.REJECTED or bool(judged.wrong) or not judged.true <= judged.proposed
+        is_right = state in DECIDED and not is_wrong
+        is_unseen = entry.has_same_proposal and entry.image in coverable
+        flags.append((entry.is_drawn, is_right, is_wrong, is_unseen))
+        classes.append(judged)
     drawn, right, wrong, unseen = np.array(flags, dtype=bool).reshape(-1, 4).T
 
-    settled = row["settled"]
-    (annotators,) = db.execute("SELECT count(DISTINCT annotator) FROM review_events WHERE pool = ?", [pool]).fetchone()
-    if annotators:
+    settled = record.settled
+    if annotators := ledger.events.count_annotators(pool):
         settled = max(settled, settled_length(unseen, _TASKS_IN_HAND + _PER_ANNOTATOR * annotators))
-    used = bool(row["used"] or (drawn & (right | wrong)).any())
-    db.execute("UPDATE samples SET settled = ?, used = ? WHERE pool = ?", [settled, used, pool])
-    usable = reviewed_usable(workspace, pool) + requeued_usable + int(unseen.sum())
-    sample = Sample(drawn, right, wrong, unseen, settled, row["stake"])
-    return Listed(row["number"], [entry["image"] for entry in entries], classes, sample, usable)
+    has_answered_draw = bool((drawn & (right | wrong)).any())
+    return Listed(
+        record._replace(settled=settled, is_used=record.is_used or has_answered_draw),
+        [entry.image for entry in entries],
+        classes,
+        Sample(drawn, right, wrong, unseen, settled, record.stake),
+        usable=usable + int(unseen.sum()),
+        coverable=len(coverable),
+    )
 
 
 def _judge_classes(
-    workspace: Workspace, entry: sqlite3.Row, state: str, truth: Boxes | None, least_iou: float
+    ledger: Ledger, entry: SampleEntry, state: State | None, labels: str | None, least_iou: float
 ) -> ImageClasses:
-    """Against `truth` if it is given, and else against the image's labels."""
-    proposed = frozenset(int(box[0]) for box in json.loads(entry["regions"]).values())
+    proposed = entry.proposed_classes
     if state not in DECIDED:
         return ImageClasses(proposed)
-    if state == "rejected":
+    if state is State.REJECTED:
         return ImageClasses(proposed, wrong=proposed)
-    if state == "accepted" and entry["same"]:
+    if state is State.ACCEPTED and entry.has_same_proposal:
         return ImageClasses(proposed, true=proposed)
-    width, height = workspace.db.execute("SELECT width, height FROM images WHERE id = ?", [entry["image"]]).fetchone()
-    if truth is None:
-        truth = boxes_of(entry["labels"])
-    return reviewed_classes(stored_boxes(entry["regions"]), truth, Tolerance(least_iou, (width, height)))
+    picture = ledger.images.get(entry.image)
+    tolerance = Tolerance(least_iou, (picture.width, picture.height))
+    return reviewed_classes(as_boxes(entry.regions), boxes_of(labels or ""), tolerance)

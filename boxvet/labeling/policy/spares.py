@@ -1,29 +1,25 @@
-"""Holds back the images that no planned mix will use. Call inside a transaction."""
+"""Holds back the images that no planned mix will use, for `--only-needed`."""
 
-from boxvet.labeling.pool.contents import images_for, mix_position, usable_states
-from boxvet.labeling.proposals.proposals import UNTOUCHED
-from boxvet.labeling.review.states import OPEN
+from functools import partial
+
+from boxvet.labeling.pool.contents import hopeful_states, images_for, mix_position
+from boxvet.terms import Handling, State
 from boxvet.workspace import Workspace
+from boxvet.workspace.ledger import Transaction
 
 
-def set_spares_aside(workspace: Workspace, pool: str) -> None:
-    """Walk the pool's shuffle until the largest ratio is covered, if every open image proves usable."""
-    db = workspace.db
-    if not workspace.policy(pool).only_needed:
-        db.execute("UPDATE members SET state = 'pending' WHERE pool = ? AND state = 'spare'", [pool])
-        return
-    (real_count,) = db.execute("SELECT count(*) FROM real_images WHERE split = 'train'").fetchone()
-    missing = images_for(max(workspace.config.mix.ratios), real_count)
-    members = db.execute(
-        f"""SELECT image, image || suffix AS name, state, state != 'certified' AND {UNTOUCHED} AS movable
-        FROM members JOIN images ON images.id = image WHERE pool = ?""",
-        [pool],
-    ).fetchall()
-    hopeful = (*usable_states(workspace), *OPEN, "spare")
-    changes = []
-    for member in sorted(members, key=lambda member: mix_position(workspace, member["name"])):
-        state = "pending" if missing > 0 else "spare"
-        if member["movable"] and member["state"] != state:
-            changes.append((state, pool, member["image"]))
-        missing -= member["state"] in hopeful
-    db.executemany("UPDATE members SET state = ? WHERE pool = ? AND image = ?", changes)
+def set_spares_aside(workspace: Workspace, transaction: Transaction, pool: str) -> None:
+    spares = _unneeded_images(workspace, pool) if workspace.policy(pool).only_needed else set()
+    spares_before = transaction.members.ids(pool, [State.SPARE])
+    transaction.members.set_handling(pool, spares - spares_before, Handling.SPARE)
+    transaction.members.set_handling(pool, spares_before - spares, Handling.AS_REVIEWED)
+
+
+def _unneeded_images(workspace: Workspace, pool: str) -> set[str]:
+    """The untouched images that come after the largest mix in the pool's shuffle, if every open one proves usable."""
+    ledger = workspace.ledger
+    needed = images_for(max(workspace.config.mix.ratios), ledger.real.count("train"))
+    hopeful = sorted(ledger.members.names(pool, hopeful_states(workspace)), key=partial(mix_position, workspace))
+    beyond_the_mixes = {name.partition(".")[0] for name in hopeful[needed:]}
+    movable = {member.image for member in ledger.members.untouched(pool) if member.state is not State.CERTIFIED}
+    return beyond_the_mixes & movable

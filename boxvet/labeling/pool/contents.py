@@ -1,59 +1,44 @@
-"""What a pool holds, and its folder: a YOLO dataset of the reviewed images."""
+"""What a pool holds: how far its audit is, which images can be trained on, and in what order mixes take them."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 
-from boxvet.files import write_csv
-from boxvet.formats.writers.yolo import write_description
-from boxvet.labeling.pool.hand_edits import take_in_hand_edits
-from boxvet.labeling.pool.label_files import LabelFiles
-from boxvet.labeling.review.states import LABELLED, OPEN
 from boxvet.shuffle import shuffle_key
-from boxvet.workspace import LabelledImage, Workspace
-from boxvet.workspace.dataset_folder import write_pool_files
+from boxvet.terms import LABELLED, OPEN, State
+from boxvet.workspace import Workspace
+from boxvet.workspace.ledger.tables.images import LabelledImage
 
 REAL = "real"
 REPEATED_REAL = "repeated-real"
-_MANIFEST_COLUMNS = (
-    "file",
-    "source",
-    "state",
-    "reason",
-    "annotator",
-    "answered_at",
-    "seconds",
-    "teacher",
-    "image",
-)
 
 
 def state_counts(workspace: Workspace, pool: str) -> Counter[str]:
-    query = "SELECT state, count(*) FROM members WHERE pool = ? GROUP BY state"
-    return Counter(dict(workspace.db.execute(query, [pool]).fetchall()))
+    """By the states' plain names, as users see them."""
+    return Counter({state.value: count for state, count in workspace.ledger.members.state_counts(pool).items()})
 
 
-def images_left(workspace: Workspace, pool: str) -> dict[str, int]:
+def images_left(workspace: Workspace, pool: str) -> dict[State, int]:
     """The open states and their counts; empty once the audit is finished."""
-    counts = state_counts(workspace, pool)
+    counts = workspace.ledger.members.state_counts(pool)
     return {state: counts[state] for state in OPEN if counts[state]}
 
 
-def describe_left(left: dict[str, int]) -> str:
+def describe_left(left: Mapping[State, int]) -> str:
     return ", ".join(f"{count} {state}" for state, count in left.items())
 
 
-def usable_states(workspace: Workspace) -> tuple[str, ...]:
-    return (*LABELLED, "empty") if workspace.config.review.keep_empty else LABELLED
+def usable_states(workspace: Workspace) -> tuple[State, ...]:
+    return (*LABELLED, State.EMPTY) if workspace.config.review.keep_empty else LABELLED
+
+
+def hopeful_states(workspace: Workspace) -> tuple[State, ...]:
+    """An image in one of these is usable, or may yet prove so."""
+    return (*usable_states(workspace), *OPEN, State.SPARE)
 
 
 def usable_images(workspace: Workspace, pool: str) -> list[LabelledImage]:
-    rows = workspace.db.execute(
-        f"""SELECT id || suffix, width, height, labels, '', state = 'certified' FROM members JOIN images ON id = image
-        WHERE pool = ? AND state IN {usable_states(workspace)}""",
-        [pool],
-    )
-    return [LabelledImage(*row) for row in rows]
+    return workspace.ledger.members.labelled(pool, usable_states(workspace))
 
 
 def mix_position(workspace: Workspace, name: str, shuffle: int = 0) -> bytes:
@@ -63,37 +48,5 @@ def mix_position(workspace: Workspace, name: str, shuffle: int = 0) -> bytes:
 
 
 def images_for(ratio: float, real_count: int) -> int:
+    """How many synthetic images a ratio stands for. Halves round up, and no ratio above 0 gives none."""
     return max(1, math.floor(round(ratio * real_count, 6) + 0.5)) if ratio else 0
-
-
-def write_pool(workspace: Workspace, pool: str) -> int:
-    """Bring `pools/NAME` in step with the ledger. The caller holds the pool's lock.
-
-    Returns how many labels had been corrected there by hand. They are answers now, which the policy has yet to see.
-    """
-    if workspace.is_in_memory:
-        return 0
-    folder = workspace.root / "pools" / pool
-    label_files = LabelFiles(folder)
-    corrected = take_in_hand_edits(workspace, pool, label_files)
-    usable = usable_images(workspace, pool)
-    with label_files.being_replaced({f"{image.id}.txt": image.labels for image in usable}):
-        write_pool_files(folder, workspace.store, {image.name: image.labels for image in usable})
-    # Ultralytics insists on a `val` key. Mixes validate on real images; a pool alone has none.
-    write_description(folder / "data.yaml", workspace.classes, {"train": "images", "val": "images"})
-    manifest = workspace.db.execute(
-        f"""SELECT CASE WHEN state IN {usable_states(workspace)} THEN images.id || suffix ELSE '' END,
-            source, state, members.reason, annotator, answered_at, seconds, teacher, images.id
-        FROM members JOIN images ON images.id = members.image
-        LEFT JOIN review_events ON review_events.id = members.answer
-        WHERE members.pool = ? ORDER BY source""",
-        [pool],
-    )
-    write_csv(folder / "manifest.csv", _MANIFEST_COLUMNS, manifest)
-    return corrected
-
-
-def write_pools(workspace: Workspace, pools: Iterable[str]) -> None:
-    for pool in pools:
-        with workspace.lock_pool(pool):
-            write_pool(workspace, pool)

@@ -2,21 +2,23 @@
 
 import json
 import secrets
-import sqlite3
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 
-from boxvet.boxes import Boxes
+from boxvet.boxes import Boxes, Regions
 from boxvet.console import note
 from boxvet.files import write_file
 from boxvet.formats.yolo_labels import boxes_of, parse_labels
 from boxvet.labeling.pool.label_files import ChangedFile, LabelFiles
-from boxvet.labeling.review.edits import Regions, as_regions, find_edits, has_same_place, is_unchanged
-from boxvet.labeling.review.recording import append_events
-from boxvet.labeling.review.rounds import add_request, has_request, history_of, labels_of, settle, shown_regions
-from boxvet.labeling.review.states import SECOND_REVIEW
+from boxvet.labeling.review.edits import as_regions, find_edits, has_same_place, is_unchanged, labels_of
+from boxvet.labeling.review.rounds import settle
+from boxvet.labeling.review.tasks import as_moment
+from boxvet.terms import Cause, RequestKey, State
 from boxvet.workspace import Workspace
+from boxvet.workspace.ledger import Transaction
+from boxvet.workspace.ledger.tables.events import NewEvent
+from boxvet.workspace.locks import PoolLock
 
 ANNOTATOR = "edited by hand"
 _COPIES_FOLDER = "edited"
@@ -29,8 +31,9 @@ class _NoAnswer(Exception):
     """Says why a changed file is only kept aside."""
 
 
-def take_in_hand_edits(workspace: Workspace, pool: str, files: LabelFiles) -> int:
-    """Returns how many files became answers. The caller holds the pool's lock, and then writes the folder anew."""
+def take_in_hand_edits(lock: PoolLock, files: LabelFiles) -> int:
+    """Returns how many files became answers. The folder must then be written anew."""
+    workspace, pool = lock.workspace, lock.pool
     if (deleted := files.deleted()) and len(files):
         note(
             f"{len(deleted)} label files were deleted from pools/{pool}, such as {deleted[0]}, and are written again. "
@@ -45,12 +48,12 @@ def take_in_hand_edits(workspace: Workspace, pool: str, files: LabelFiles) -> in
         write_file(workspace.root / copies / file.name, file.content)
     is_script = len(changed) > max(_MOST_AT_ONCE, len(files) / 2)
     taken, refusals = 0, Counter[str]()
-    with workspace.transaction():
+    with workspace.transaction() as transaction:
         for file in changed:
             try:
                 if is_script:
                     raise _NoAnswer("most of the pool changed at once, which looks like a script's work")
-                _take_in(workspace, pool, file, files)
+                _take_in(workspace, transaction, pool, file, files)
                 taken += 1
             except _NoAnswer as refusal:
                 refusals[str(refusal)] += 1
@@ -65,59 +68,52 @@ def take_in_hand_edits(workspace: Workspace, pool: str, files: LabelFiles) -> in
 def _is_from_the_ledger(workspace: Workspace, pool: str, file: ChangedFile) -> bool:
     """For a folder with no record of what was written: whether the file holds labels that its image has or had."""
     image = file.name.removesuffix(".txt")
-    if (member := _member(workspace, pool, image)) is None:
+    ledger, first_review = workspace.ledger, RequestKey(pool, image)
+    if (member := ledger.members.find(pool, image)) is None:
         return False
-    if member["labels"] is not None and file.content == member["labels"].encode():
+    if member.labels is not None and file.content == member.labels.encode():
         return True
-    earlier = [json.loads(event["regions"]) for event in history_of(workspace, pool, image) if event["regions"]]
-    if has_request(workspace, pool, image, 0):
-        earlier.append(shown_regions(workspace, pool, image, 0))
+    earlier = [event.regions for event in ledger.events.of_image(pool, image) if event.regions is not None]
+    if ledger.requests.has(first_review):
+        earlier.append(ledger.requests.shown(first_review))
     return any(file.content == labels_of(regions).encode() for regions in earlier)
 
 
-def _member(workspace: Workspace, pool: str, image: str) -> sqlite3.Row | None:
-    query = """SELECT image, labels, regions FROM members
-        LEFT JOIN (SELECT id, regions FROM review_events) ON id = members.answer WHERE pool = ? AND image = ?"""
-    row: sqlite3.Row | None = workspace.db.execute(query, [pool, image]).fetchone()
-    return row
-
-
-def _take_in(workspace: Workspace, pool: str, file: ChangedFile, files: LabelFiles) -> None:
-    member = _member(workspace, pool, file.name.removesuffix(".txt"))
-    if member is None or member["labels"] is None:
+def _take_in(workspace: Workspace, transaction: Transaction, pool: str, file: ChangedFile, files: LabelFiles) -> None:
+    member = transaction.members.find(pool, file.name.removesuffix(".txt"))
+    if member is None or member.labels is None:
         raise _NoAnswer("they are not the labels of an image that the folder holds")
-    if not file.is_newer or not files.was_written_with(file.name, member["labels"]):
+    if not file.is_newer or not files.was_written_with(file.name, member.labels):
         raise _NoAnswer("they may be older than the image's latest answer")
-    image, boxes = member["image"], _read_boxes(file, len(workspace.classes))
+    boxes = _read_boxes(file, len(workspace.classes))
 
-    was_proposed = has_request(workspace, pool, image, 0)
-    proposal = shown_regions(workspace, pool, image, 0) if was_proposed else as_regions(boxes_of(member["labels"]))
-    before = json.loads(member["regions"]) if member["regions"] else proposal
+    first_review = RequestKey(pool, member.image)
+    was_proposed = transaction.requests.has(first_review)
+    proposal = transaction.requests.shown(first_review) if was_proposed else as_regions(boxes_of(member.labels))
+    before = proposal
+    if member.answer:
+        before = transaction.events.get(member.answer).regions or {}
     after = _with_ids(boxes, before)
     if is_unchanged(before, after):
         raise _NoAnswer("they hold the same boxes as before")
 
     # As a second review, it replaces the earlier answers. Labels that came with an image become its proposal.
-    round_number = add_request(workspace, pool, image, SECOND_REVIEW if was_proposed else "proposal", _WHY, before)
-    now = datetime.now(UTC).isoformat(timespec="microseconds")
-    event = {
-        "pool": pool,
-        "image": image,
-        "round": round_number,
-        "task": f"file {now}",
-        "task_version": now,
-        "answer": file.name,
-        "answered_at": now,
-        "annotator": ANNOTATOR,
-        "seconds": None,
-        "verdict": "accepted" if is_unchanged(proposal, after) else "corrected",
-        "reason": "",
-        "regions": json.dumps(after),
-        "edits": json.dumps(find_edits(proposal, after)),
-        "payload": json.dumps({"labels": file.content.decode()}),
-    }
-    append_events(workspace, [event])
-    settle(workspace, pool, image)
+    cause = Cause.SECOND_REVIEW if was_proposed else Cause.PROPOSAL
+    now = as_moment(datetime.now(UTC))
+    event = NewEvent(
+        transaction.requests.add_round(pool, member.image, cause, _WHY, before),
+        task=f"file {now}",
+        task_version=now,
+        answer=file.name,
+        answered_at=now,
+        verdict=State.ACCEPTED if is_unchanged(proposal, after) else State.CORRECTED,
+        annotator=ANNOTATOR,
+        regions=after,
+        edits=find_edits(proposal, after),
+        payload=json.dumps({"labels": file.content.decode()}),
+    )
+    transaction.events.append([event])
+    settle(workspace, transaction, pool, member.image)
 
 
 def _read_boxes(file: ChangedFile, class_count: int) -> Boxes:
@@ -136,9 +132,9 @@ def _read_boxes(file: ChangedFile, class_count: int) -> Boxes:
 def _with_ids(boxes: Boxes, before: Regions) -> Regions:
     """A box keeps the id of one that it has not moved from, so that the ledger can say what was changed."""
     unclaimed, regions = dict(before), {}
-    for row in boxes.to_rows():
-        same_place = (name for name, old in unclaimed.items() if has_same_place(old, row))
+    for box in as_regions(boxes).values():
+        same_place = (name for name, old in unclaimed.items() if has_same_place(old, box))
         name = next(same_place, f"drawn{secrets.token_hex(4)}")
         unclaimed.pop(name, None)
-        regions[name] = row
+        regions[name] = box
     return regions

@@ -1,8 +1,9 @@
 """Takes pictures into a pool: each once, and none that is no sample or was made from a held-out image."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import UNREADABLE, Finding
@@ -12,8 +13,10 @@ from boxvet.labeling.pool.leaks import HeldOut, Suspect
 from boxvet.labeling.pool.not_samples import not_samples
 from boxvet.labeling.pool.old_leaks import recheck_real
 from boxvet.labeling.pool.sources import RENAMED, Sources
+from boxvet.terms import State
 from boxvet.workspace import Workspace
-from boxvet.workspace.findings import record_findings, write_findings
+from boxvet.workspace.findings_file import write_findings
+from boxvet.workspace.ledger import Transaction
 from boxvet.workspace.store import Incoming, Taken
 
 
@@ -45,32 +48,31 @@ def admit(
     pictures: Iterable[Incoming],
     labels: Sequence[str] | None = None,
     findings: Iterable[Finding] = (),
-    generator: str | None = None,
+    generate_settings: Mapping[str, Any] | None = None,
     held_out: HeldOut | None = None,
 ) -> int:
     """Returns how many images were new to the pool. With `labels`, YOLO rows for each, they are `provided`.
 
     Newer labels replace those of an image that is still `provided`, and never a person's.
     """
-    made_with = workspace.db.execute("SELECT generator FROM pools WHERE name = ?", [pool]).fetchone()
-    if made_with and made_with["generator"] and not generator:
+    existing = workspace.ledger.pools.find(pool)
+    if existing and existing.generate_settings and not generate_settings:
         raise BoxvetError(f"The pool {pool} was made by `generate`. Name a new pool for other images.")
     results = list(zip(sources, workspace.store.add(pictures, len(sources)), strict=True))
     refusals = _refusals(workspace, results, held_out)
-    db, new_images, noted = workspace.db, 0, list(findings)
-    with workspace.transaction():
-        db.execute("INSERT OR IGNORE INTO pools (name, generator) VALUES (?, ?)", [pool, generator])
-        in_pool = db.execute("SELECT source FROM members WHERE pool = ?", [pool])
-        names = Sources((source for (source,) in in_pool), sources)
+    new_images, noted = 0, list(findings)
+    with workspace.transaction() as transaction:
+        transaction.pools.add(pool, generate_settings)
+        names = Sources(transaction.members.sources(pool).values(), sources)
         for index, (source, taken) in enumerate(results):
             if isinstance(taken, Taken) and index not in refusals:
                 rows = labels[index] if labels else None
-                new_images += _add_member(workspace, pool, taken.image.id, source, rows, names, noted)
-        if not db.execute("SELECT 1 FROM members WHERE pool = ?", [pool]).fetchone():
+                new_images += _add_member(transaction, pool, taken.image.id, source, rows, names, noted)
+        if not transaction.members.count(pool):
             what, source, detail = refusals[0]
             raise BoxvetError(f"None of the {len(sources)} images can be used. The first, {source}: {what} ({detail}).")
-        db.executemany("DELETE FROM findings WHERE scope = ? AND source = ?", [(pool, source) for source in sources])
-        record_findings(workspace, pool, [*noted, *refusals.values()])
+        transaction.findings.forget_sources(pool, sources)
+        transaction.findings.record(pool, [*noted, *refusals.values()])
     return new_images
 
 
@@ -99,24 +101,22 @@ def _refusals(
 
 
 def _add_member(
-    workspace: Workspace, pool: str, image: str, given: str, rows: str | None, names: Sources, noted: list[Finding]
+    transaction: Transaction, pool: str, image: str, given: str, rows: str | None, names: Sources, noted: list[Finding]
 ) -> bool:
     """Add a picture that came from the file `given`, with its YOLO rows if it has any. Returns whether it was new."""
-    db = workspace.db
-    member = db.execute("SELECT * FROM members WHERE pool = ? AND image = ?", [pool, image]).fetchone()
-    if member and not names.is_same_file(given, member["source"]):
-        noted.append(Finding("duplicate left out", given, member["source"]))
+    member = transaction.members.find(pool, image)
+    if member and not names.is_same_file(given, member.source):
+        noted.append(Finding("duplicate left out", given, member.source))
         return False
-    source = member["source"] if member else names.take(given)
+    source = member.source if member else names.take(given)
     if source != given:
         noted.append(Finding(RENAMED, source, given))
     if member is None:
-        new = [pool, image, source, "pending" if rows is None else "provided", rows]
-        db.execute("INSERT INTO members (pool, image, source, state, labels) VALUES (?, ?, ?, ?, ?)", new)
-    elif member["state"] == "provided" and rows not in (None, member["labels"]):
-        db.execute("UPDATE members SET labels = ? WHERE pool = ? AND image = ?", [rows, pool, image])
+        transaction.members.add(pool, image, source, rows)
+    elif member.state is State.PROVIDED and rows is not None and rows != member.labels:
+        transaction.members.replace_provided_labels(pool, image, rows)
         noted.append(Finding("labels replaced by newer ones", source))
-    # A generator that memorises is judged on that too, so these stay.
-    if real := db.execute("SELECT source FROM real_images WHERE image = ?", [image]).fetchone():
-        noted.append(Finding("copy of a real training image, kept", source, real["source"]))
+    # Copying training images is part of what a generator is judged on, so these stay.
+    if real_source := transaction.real.source_of(image):
+        noted.append(Finding("copy of a real training image, kept", source, real_source))
     return member is None

@@ -72,19 +72,15 @@ class HeldOut:
 
     def __init__(self, workspace: Workspace) -> None:
         self._store = workspace.store
-        self._real = workspace.db.execute(
-            """SELECT id, id || suffix AS name, split, source, thumbnail,
-                coalesce(original_thumbnail, thumbnail) AS whole_thumbnail
-            FROM real_images JOIN images ON id = image
-            ORDER BY split = 'train', id"""
-        ).fetchall()
-        self._held_out = {real["id"]: index for index, real in enumerate(self._real) if real["split"] != "train"}
-        self._thumbnails, self._wholes = (
-            RealThumbnails(stack_thumbnails(real[column] for real in self._real), len(self._held_out))
-            for column in ("thumbnail", "whole_thumbnail")
-        )
-        self._is_reshaped = any(real["thumbnail"] != real["whole_thumbnail"] for real in self._real)
-        self._fine = lru_cache(_FINE_GRIDS_KEPT)(lambda real: self._read(self._real[real]["name"]))
+        # The held-out images come first, and a real image is known by its place in this list.
+        self._real = sorted(workspace.ledger.real.images(), key=lambda real: (real.split == "train", real.image.id))
+        self._held_out = {real.image.id: index for index, real in enumerate(self._real) if real.split != "train"}
+        thumbnails = stack_thumbnails(real.thumbnail for real in self._real)
+        self._thumbnails = RealThumbnails(thumbnails, len(self._held_out))
+        whole_thumbnails = stack_thumbnails(real.whole_thumbnail for real in self._real)
+        self._wholes = RealThumbnails(whole_thumbnails, len(self._held_out))
+        self._is_reshaped = any(real.thumbnail != real.whole_thumbnail for real in self._real)
+        self._fine = lru_cache(_FINE_GRIDS_KEPT)(lambda real: self._read(self._real[real].image.name))
         self._coarse = lru_cache(_COARSE_GRIDS_KEPT)(lambda real: _coarsened(self._fine(real)))
         self._own_cells = lru_cache(_OWN_CELLS_KEPT)(self._find_own_cells)
         self._least_change = cache(self._find_least_change)
@@ -109,11 +105,11 @@ class HeldOut:
         A neighbouring frame of a video is no copy: the user's splits decide about those.
         """
         training = self._real[len(self._held_out) :]
-        suspects = [Suspect(real["id"], real["name"], real["thumbnail"], real["whole_thumbnail"]) for real in training]
+        suspects = [Suspect(real.image.id, real.image.name, real.thumbnail, real.whole_thumbnail) for real in training]
         return self._as_leaks(self._search(suspects, COPY_DISTANCE, self._copied_from))
 
     def _as_leaks(self, found: dict[str, int]) -> dict[str, Leak]:
-        return {image: Leak(self._real[real]["split"], self._real[real]["source"]) for image, real in found.items()}
+        return {image: Leak(self._real[real].split, self._real[real].source) for image, real in found.items()}
 
     def _search(
         self, suspects: Sequence[Suspect], limit: float, judge: Callable[[Suspect, list[Nominee]], int | None]

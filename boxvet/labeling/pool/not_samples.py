@@ -14,7 +14,8 @@ import numpy as np
 from boxvet.formats.generated import GRID, MAP
 from boxvet.labeling.pool.leak_nominees import as_grids, stack_thumbnails
 from boxvet.metrics.similarity import ThumbnailIndex
-from boxvet.workspace.store import ImageStore, StoredImage
+from boxvet.workspace.ledger.tables.images import StoredImage
+from boxvet.workspace.store import ImageStore
 
 if TYPE_CHECKING:
     from boxvet.workspace.pictures import Pixels

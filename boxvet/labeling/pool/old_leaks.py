@@ -3,44 +3,42 @@
 from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import Finding
+from boxvet.labeling.pool.contents import REAL
 from boxvet.labeling.pool.leaks import HeldOut, Suspect
 from boxvet.labeling.pool.sources import RENAMED, Sources
+from boxvet.terms import Handling
 from boxvet.workspace import Workspace
-from boxvet.workspace.findings import FINDINGS_FILE, record_findings, write_findings
-
-_REAL = "real"
+from boxvet.workspace.findings_file import FINDINGS_FILE, write_findings
+from boxvet.workspace.locks import PoolLock
 
 
 class OnlyCopies(BoxvetError):
     """No training image would be left."""
 
 
-def is_unchecked(workspace: Workspace, name: str) -> bool:
-    return workspace.db.execute("SELECT 1 FROM unchecked_sets WHERE name = ?", [name]).fetchone() is not None
-
-
 def leave_copies_out_of_training(workspace: Workspace) -> list[Finding]:
     """Take the copies of held-out images out of the real training split, and return what was found."""
     copies = HeldOut(workspace).copies_in_training()
-    if len(copies) == len(workspace.real_labels("train")):
+    if len(copies) == workspace.ledger.real.count("train"):
         raise OnlyCopies(
             "Every real training image is a copy of a validation or test image, so no score can be trusted. "
             "Make a workspace from other training images, or with `init --resplit`."
         )
     findings = []
-    with workspace.transaction():
+    with workspace.transaction() as transaction:
         for image, leak in copies.items():
-            query = "DELETE FROM real_images WHERE image = ? RETURNING source"
-            for (source,) in workspace.db.execute(query, [image]).fetchall():
+            # Another command may have taken it out meanwhile.
+            if source := transaction.real.source_of(image):
+                transaction.real.delete(image)
                 findings.append(Finding(f"copy of a {leak.split} image left out of train", source, leak.source))
-                # It is no longer a near-duplicate in another split.
-                workspace.db.execute("DELETE FROM findings WHERE scope = ? AND detail = ?", [_REAL, source])
-        record_findings(workspace, _REAL, findings)
+                # Held-out images were listed as its near-duplicates, which they no longer are.
+                transaction.findings.forget_detail(REAL, source)
+        transaction.findings.record(REAL, findings)
     return findings
 
 
 def recheck_real(workspace: Workspace) -> None:
-    if not is_unchecked(workspace, _REAL):
+    if not workspace.ledger.findings.is_unchecked(REAL):
         return
     try:
         findings = leave_copies_out_of_training(workspace)
@@ -54,42 +52,35 @@ def recheck_real(workspace: Workspace) -> None:
             f"{len(findings)} real training images are copies of validation or test images, and are left out from now "
             f"on; {FINDINGS_FILE} lists them. Runs that were trained on them are outdated."
         )
-    workspace.db.execute("DELETE FROM unchecked_sets WHERE name = ?", [_REAL])
+    with workspace.transaction() as transaction:
+        transaction.findings.mark_checked(REAL)
 
 
-def recheck_pool(workspace: Workspace, pool: str) -> None:
-    """The caller holds the pool's lock."""
+def recheck_pool(lock: PoolLock) -> None:
+    """Also gives a source of its own to each image that shares one."""
+    workspace, pool = lock.workspace, lock.pool
     # First, as a copy in the training split would pass for the origin of a pool's leak.
     recheck_real(workspace)
-    if not is_unchecked(workspace, pool):
+    if not workspace.ledger.findings.is_unchecked(pool):
         return
-    db = workspace.db
-    members = db.execute(
-        """SELECT id, id || suffix AS name, thumbnail, source FROM members JOIN images ON id = image
-        WHERE pool = ? ORDER BY images.rowid""",
-        [pool],
-    ).fetchall()
-    suspects = [Suspect(member["id"], member["name"], member["thumbnail"], member["thumbnail"]) for member in members]
+    images = workspace.ledger.images.of_pool(pool)
+    given_sources = workspace.ledger.members.sources(pool)
+    suspects = [Suspect(image.id, image.name, image.thumbnail, image.thumbnail) for image in images]
     leaks = HeldOut(workspace).leaks_among(suspects)
-    sources, findings = Sources(in_pool=(), incoming=[member["source"] for member in members]), []
-    with workspace.transaction():
-        for member in members:
-            key = {"pool": pool, "image": member["id"]}
-            source = sources.take(member["source"])
-            if source != member["source"]:
-                query = "UPDATE members SET source = :source WHERE pool = :pool AND image = :image"
-                db.execute(query, key | {"source": source})
-                findings.append(Finding(RENAMED, source, member["source"]))
-            if leak := leaks.get(member["id"]):
-                db.execute(
-                    """UPDATE members SET state = 'skipped', reason = :why, left_out = :why,
-                        labels = NULL, answer = NULL
-                    WHERE pool = :pool AND image = :image""",
-                    key | {"why": leak.reason},
-                )
+    sources = Sources(in_pool=(), incoming=given_sources.values())
+    findings = []
+    with workspace.transaction() as transaction:
+        for image in images:
+            given = given_sources[image.id]
+            source = sources.take(given)
+            if source != given:
+                transaction.members.set_source(pool, image.id, source)
+                findings.append(Finding(RENAMED, source, given))
+            if leak := leaks.get(image.id):
+                transaction.members.set_handling(pool, [image.id], Handling.LEAK, leak.reason)
                 findings.append(Finding(leak.reason, source, leak.source))
-        record_findings(workspace, pool, findings)
-        db.execute("DELETE FROM unchecked_sets WHERE name = ?", [pool])
+        transaction.findings.record(pool, findings)
+        transaction.findings.mark_checked(pool)
     if findings:
         write_findings(workspace)
     if leaks:

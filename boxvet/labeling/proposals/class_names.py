@@ -12,7 +12,8 @@ def match_classes(workspace: Workspace, names: Sequence[str]) -> list[int | None
 
     The names that `init` merged count too. Case, hyphens and underscores matter only to tell two classes apart.
     """
-    ours = dict(workspace.db.execute("SELECT name, coalesce(class, ?) FROM class_aliases", [DROPPED]).fetchall())
+    aliases = workspace.ledger.real.class_aliases()
+    ours = {name: DROPPED if class_id is None else class_id for name, class_id in aliases.items()}
     ours |= {name: index for index, name in enumerate(workspace.classes)}
     loosely = {_loose(name): index for name, index in ours.items()}
     return [ours.get(name, loosely.get(_loose(name))) for name in names]

@@ -1,7 +1,6 @@
 """The teacher: the detector whose boxes annotators start from."""
 
 import itertools
-import json
 import math
 import shlex
 from collections.abc import Generator, Iterable, Sequence
@@ -13,18 +12,17 @@ from boxvet.console import note, progress
 from boxvet.errors import BoxvetError
 from boxvet.files import file_digest, printable, write_file
 from boxvet.labeling.maths.thresholds import LEAST_CONFIDENCE
-from boxvet.labeling.policy.apply import catch_up
+from boxvet.labeling.pool.old_leaks import recheck_real
 from boxvet.labeling.proposals.class_names import DROPPED, match_classes
-from boxvet.labeling.proposals.proposals import store_candidates
 from boxvet.metrics.detection import AveragePrecision
 from boxvet.models.yolo import jobs as yolo
 from boxvet.models.yolo.architectures import RTDETR_HEAD, head_of
 from boxvet.models.yolo.training import Training, compute, resolve_init, score_predictions
 from boxvet.workspace import LabelledImage, Workspace
 from boxvet.workspace.config import TeacherSettings
+from boxvet.workspace.ledger.tables.teachers import TeacherRecord
+from boxvet.workspace.locks import Lock
 
-REFITTED = "refitted"
-"""How the origin of a teacher that has learnt from reviews begins."""
 SCORING_CONFIDENCE = 0.001
 
 
@@ -54,21 +52,22 @@ def train_teacher(
             f"The teacher must be a YOLO. Change model = {settings.model!r} under [teacher] in boxvet.toml."
         )
     start = resolve_init(workspace, settings.init, settings.model, from_settings=init is None)
-    catch_up(workspace)
-    with workspace.lock("teacher"):
+    recheck_real(workspace)
+    with workspace.lock("teacher") as lock:
         origin = f"trained from {Path(settings.init).name}"
-        return register(workspace, fit_teacher(workspace, workspace.real_images("train"), start, settings, origin))
+        return register(workspace, fit_teacher(lock, workspace.real_images("train"), start, settings, origin))
 
 
 def fit_teacher(
-    workspace: Workspace,
+    lock: Lock,
     images: Sequence[LabelledImage],
     start: str | Path,
     settings: TeacherSettings,
     origin: str,
     seed: int = 0,
 ) -> Teacher:
-    """A teacher that is not registered yet. The caller holds the teacher's lock."""
+    """A teacher that is not registered yet. The lock is that of "teacher"."""
+    workspace = lock.workspace
     # Never an earlier attempt's folder, whose checkpoint may be what this one starts from.
     folders = (workspace.root / "teachers" / f"training-{number}" for number in itertools.count(1))
     folder = next(folder for folder in folders if not folder.exists())
@@ -108,12 +107,10 @@ def register(workspace: Workspace, teacher: Teacher, candidates: Iterable[tuple[
     """Score a teacher and make it the current one. `candidates` are its boxes on other images that it has not seen."""
     scores, validated = validate(workspace, teacher)
     stored_path = teacher.weights.relative_to(workspace.root).as_posix()
-    with workspace.transaction():
-        ((number,),) = workspace.db.execute(
-            "INSERT INTO teachers VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id",
-            [stored_path, teacher.origin, teacher.imgsz, json.dumps(teacher.class_map), scores.map, scores.map50],
-        ).fetchall()
-        store_candidates(workspace, number, [*validated, *candidates])
+    record = TeacherRecord(0, stored_path, teacher.origin, teacher.imgsz, teacher.class_map, scores.map, scores.map50)
+    with workspace.transaction() as transaction:
+        number = transaction.teachers.add(record)
+        transaction.teachers.store_candidates(number, [*validated, *candidates])
     return replace(teacher, id=number, val_map=scores.map, val_map50=scores.map50)
 
 
@@ -127,18 +124,19 @@ def validate(workspace: Workspace, teacher: Teacher) -> tuple[AveragePrecision, 
 
 def ensure_validated(workspace: Workspace, teacher: Teacher) -> None:
     """A teacher from a workspace of format 1 has no candidates to choose thresholds on."""
-    if not workspace.db.execute("SELECT 1 FROM candidates WHERE teacher = ?", [teacher.id]).fetchone():
-        validated = validate(workspace, teacher)[1]
-        with workspace.transaction():
-            store_candidates(workspace, teacher.id, validated)
+    if not workspace.ledger.teachers.has_candidates(teacher.id):
+        _, validated = validate(workspace, teacher)
+        with workspace.transaction() as transaction:
+            transaction.teachers.store_candidates(teacher.id, validated)
 
 
 def candidates_of(
     workspace: Workspace, teacher: Teacher, images: Sequence[LabelledImage], title: str, conf: float = LEAST_CONFIDENCE
 ) -> list[Boxes]:
+    pictures = [(image.name, image.width, image.height) for image in images]
     predicted = {}
     with progress(title, len(images)) as advance:
-        for index, boxes in propose(workspace, teacher, [image[:3] for image in images], teacher.imgsz, conf):
+        for index, boxes in predict_with_teacher(workspace, teacher, pictures, teacher.imgsz, conf):
             predicted[index] = boxes
             advance(1)
     return [predicted[index] for index in range(len(images))]
@@ -146,16 +144,14 @@ def candidates_of(
 
 def current_teacher(workspace: Workspace, refitted: bool = True) -> Teacher | None:
     """The latest; without `refitted`, the latest that has learnt from no review."""
-    query = f"SELECT * FROM teachers WHERE ? OR origin NOT LIKE '{REFITTED} %' ORDER BY id DESC LIMIT 1"
-    row = workspace.db.execute(query, [refitted]).fetchone()
-    if row is None:
+    record = workspace.ledger.teachers.latest(refitted)
+    if record is None:
         return None
-    return Teacher(
-        **dict(row) | {"weights": workspace.root / row["weights"], "class_map": json.loads(row["class_map"])}
-    )
+    weights = workspace.root / record.weights
+    return Teacher(record.id, weights, record.origin, record.imgsz, record.class_map, record.val_map, record.val_map50)
 
 
-def propose(
+def predict_with_teacher(
     workspace: Workspace, teacher: Teacher, images: Sequence[tuple[str, int, int]], imgsz: int, conf: float
 ) -> Generator[tuple[int, Boxes]]:
     """The index and boxes of each stored (name, width, height), in no fixed order."""

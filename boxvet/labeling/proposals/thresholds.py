@@ -1,28 +1,76 @@
-"""Keeps a pool's thresholds at what its reviews show to be cheapest. Call inside a transaction."""
+"""Which of a teacher's candidates are shown: a pool's cut, kept at what its reviews show to be cheapest to correct."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from boxvet.boxes import Boxes
 from boxvet.formats.yolo_labels import boxes_of
+from boxvet.labeling.maths.reasons import why
+from boxvet.labeling.maths.risk import mean_confidence
 from boxvet.labeling.maths.thresholds import Cut, Example, choose_cut, correction_seconds
-from boxvet.labeling.proposals.proposals import UNTOUCHED, set_proposal, store_cut, stored_boxes, stored_cut
+from boxvet.labeling.review.edits import as_regions
+from boxvet.terms import State
 from boxvet.workspace import Workspace
+from boxvet.workspace.ledger import Transaction
+from boxvet.workspace.ledger.tables.teachers import JudgedCandidates
 
 MOST_EXAMPLES = 1500
+RENEWABLE = (State.PENDING, State.SPARE)
+"""An untouched image in one of these states can get another proposal. A certified one keeps what was certified."""
 # Once a pool has reviews, the validation split weighs as much as this many of them.
 _VALIDATION_WORTH = 20
 _LEAST_SECONDS_SAVED = 10
 
 
-def _example(candidates: str, labels: str, width: int, height: int) -> Example:
-    return Example(stored_boxes(candidates), boxes_of(labels), (width, height))
+def stored_cut(workspace: Workspace, pool: str, teacher: int) -> Cut | None:
+    fields = workspace.ledger.teachers.cut(pool, teacher)
+    return Cut(**fields) if fields else None
 
 
-def validation_examples(workspace: Workspace, teacher: int) -> list[Example]:
-    # What a detector finds inside a crowd region is neither right nor wrong.
-    rows = workspace.db.execute(
-        """SELECT boxes, labels, width, height FROM real_images JOIN candidates USING (image) JOIN images ON id = image
-        WHERE split = 'val' AND teacher = ? AND crowds = '' ORDER BY image LIMIT ?""",
-        [teacher, MOST_EXAMPLES],
-    )
-    return [_example(*row) for row in rows]
+def ensure_cut(workspace: Workspace, transaction: Transaction, pool: str, teacher: int) -> Cut:
+    """The cut in use, which is chosen and stored now if this teacher is new to the pool."""
+    if cut := stored_cut(workspace, pool, teacher):
+        return cut
+    cut = choose_cut(_examples(workspace, pool, teacher), len(workspace.classes), workspace.policy(pool).wrong_iou)
+    transaction.teachers.store_cut(pool, teacher, asdict(cut))
+    return cut
+
+
+def retune(workspace: Workspace, transaction: Transaction, pool: str, least_gain: float) -> None:
+    """Renew the untouched proposals, if other thresholds save at least this share of the time spent correcting."""
+    least_iou = workspace.policy(pool).wrong_iou
+    by_teacher = defaultdict(list)
+    for proposal in transaction.proposals.untouched(pool, RENEWABLE):
+        if proposal.teacher and proposal.stored_candidates and proposal.conf is None:
+            by_teacher[proposal.teacher].append(proposal)
+    for teacher, proposals in by_teacher.items():
+        examples = _examples(workspace, pool, teacher)
+        best_cut = choose_cut(examples, len(workspace.classes), least_iou)
+        seconds_now = correction_seconds(examples, ensure_cut(workspace, transaction, pool, teacher), least_iou)
+        seconds_saved = seconds_now - correction_seconds(examples, best_cut, least_iou)
+        if seconds_saved >= max(least_gain * seconds_now, _LEAST_SECONDS_SAVED):
+            transaction.teachers.store_cut(pool, teacher, asdict(best_cut))
+            for proposal in proposals:
+                set_proposal(workspace, transaction, pool, proposal.image, teacher, proposal.candidates, best_cut)
+
+
+def set_proposal(
+    workspace: Workspace, transaction: Transaction, pool: str, image: str, teacher: int, candidates: Boxes, cut: Cut
+) -> bool:
+    """Give an untouched image its first proposal or a new one. Returns whether that changed anything."""
+    shown = cut.apply(candidates)
+    old = transaction.proposals.find(pool, image)
+    if old and old.teacher == teacher and as_regions(shown, old.version) == old.regions:
+        return False
+    version = old.version + 1 if old else 0
+    hint = why(shown, candidates, workspace.classes)
+    transaction.proposals.store(pool, image, teacher, version, hint, as_regions(shown, version), mean_confidence(shown))
+    return True
+
+
+def validation_examples(workspace: Workspace, teacher: int, limit: int = MOST_EXAMPLES) -> list[Example]:
+    return _as_examples(workspace.ledger.teachers.on_validation(teacher, limit))
 
 
 def with_validation(reviews: list[Example], validation: list[Example]) -> list[Example]:
@@ -31,35 +79,9 @@ def with_validation(reviews: list[Example], validation: list[Example]) -> list[E
 
 
 def _examples(workspace: Workspace, pool: str, teacher: int) -> list[Example]:
-    rows = workspace.db.execute(
-        """SELECT boxes, labels, width, height FROM members JOIN candidates USING (image) JOIN images ON id = image
-        WHERE pool = ? AND candidates.teacher = ? AND state IN ('accepted', 'corrected', 'empty')
-        ORDER BY answer DESC LIMIT ?""",
-        [pool, teacher, MOST_EXAMPLES],
-    )
-    reviews = [_example(*row) for row in rows]
+    reviews = _as_examples(workspace.ledger.teachers.on_reviewed(teacher, pool, MOST_EXAMPLES))
     return with_validation(reviews, validation_examples(workspace, teacher))
 
 
-def pool_cut(workspace: Workspace, pool: str, teacher: int) -> Cut:
-    """The cut in use, which is chosen now if this teacher is new to the pool."""
-    if (cut := stored_cut(workspace, pool, teacher)) is None:
-        cut = choose_cut(_examples(workspace, pool, teacher), len(workspace.classes), workspace.policy(pool).wrong_iou)
-        store_cut(workspace, pool, teacher, cut)
-    return cut
-
-
-def retune(workspace: Workspace, pool: str, least_gain: float) -> None:
-    """Renew the untouched proposals, if other thresholds save at least this share of the time spent correcting."""
-    renewable = f"""FROM members JOIN candidates USING (teacher, image)
-        WHERE pool = ? AND conf IS NULL AND state != 'certified' AND {UNTOUCHED}"""
-    least_iou = workspace.policy(pool).wrong_iou
-    for (teacher,) in workspace.db.execute(f"SELECT DISTINCT teacher {renewable}", [pool]).fetchall():
-        examples = _examples(workspace, pool, teacher)
-        cut = choose_cut(examples, len(workspace.classes), least_iou)
-        before, after = (correction_seconds(examples, c, least_iou) for c in (pool_cut(workspace, pool, teacher), cut))
-        if before - after >= max(least_gain * before, _LEAST_SECONDS_SAVED):
-            store_cut(workspace, pool, teacher, cut)
-            query = f"SELECT image, boxes {renewable} AND teacher = ?"
-            for image, boxes in workspace.db.execute(query, [pool, teacher]).fetchall():
-                set_proposal(workspace, pool, image, teacher, stored_boxes(boxes), cut)
+def _as_examples(judged: Iterable[JudgedCandidates]) -> list[Example]:
+    return [Example(candidates, boxes_of(labels), size) for candidates, labels, size in judged]

@@ -1,59 +1,66 @@
-"""Boxes that keep their identity through the editor, and what a person did to them."""
+"""What a person did to the boxes. Each box keeps its id through the editor, which is how they are compared."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Iterable
 
-from boxvet.boxes import Boxes
+from boxvet.boxes import Box, Boxes, Regions
+from boxvet.formats.yolo_labels import format_labels
+from boxvet.terms import Action, Edit
 
-type Regions = dict[str, list[float]]
-"""Region id to a row of `Boxes`: class, left, top, right, bottom, score."""
-
-ACTIONS = ("kept", "moved", "relabelled", "deleted", "added")
 # Above the editor's rounding, and far below a pixel.
 _UNMOVED = 1e-5
-
-
-class Edit(NamedTuple):
-    action: str
-    region: str
-    class_id: int
-    """The proposed class, or the drawn one for an added box."""
+_PROPOSED_ID = re.compile(r"(?:v(?P<version>\d{1,9}))?p\d+")
 
 
 def as_regions(boxes: Boxes, version: int = 0) -> Regions:
     """The ids of a renewed proposal carry its version, so that an answer shows which one it started from."""
     prefix = f"v{version}" if version else ""
-    return {f"{prefix}p{index}": row for index, row in enumerate(boxes.to_rows())}
+    return {f"{prefix}p{index}": Box._make(row) for index, row in enumerate(boxes.to_rows())}
+
+
+def proposal_version(region_ids: Iterable[str]) -> int | None:
+    """The version that these ids carry. None if people drew all of these boxes."""
+    for region_id in region_ids:
+        if match := _PROPOSED_ID.fullmatch(region_id):
+            return int(match["version"] or 0)
+    return None
 
 
 def as_boxes(regions: Regions) -> Boxes:
     return Boxes.from_rows(regions.values())
 
 
+def labels_of(regions: Regions) -> str:
+    """As YOLO rows."""
+    boxes, _ = Boxes.tidy(regions.values())
+    return format_labels(boxes)
+
+
 def find_edits(before: Regions, after: Regions) -> list[Edit]:
-    """Compared by region id; the editor's own `origin` misses deletions and typed changes.
-
-    A box can be both moved and relabelled.
-    """
+    """The editor's own record of edits is not used, as it misses deletions and typed changes."""
     edits = []
-    for region, old in before.items():
-        edits += [Edit(action, region, int(old[0])) for action in _actions(old, after.get(region))]
-    return edits + [Edit("added", region, int(row[0])) for region, row in after.items() if region not in before]
+    for region_id, shown in before.items():
+        edits += [Edit(action, region_id, shown.class_id) for action in _actions(shown, after.get(region_id))]
+    for region_id, drawn in after.items():
+        if region_id not in before:
+            edits.append(Edit(Action.ADDED, region_id, drawn.class_id))
+    return edits
 
 
-def _actions(old: list[float], new: list[float] | None) -> list[str]:
-    if new is None:
-        return ["deleted"]
+def _actions(shown: Box, answered: Box | None) -> list[Action]:
+    if answered is None:
+        return [Action.DELETED]
     actions = []
-    if not has_same_place(old, new):
-        actions.append("moved")
-    if old[0] != new[0]:
-        actions.append("relabelled")
-    return actions or ["kept"]
+    if not has_same_place(shown, answered):
+        actions.append(Action.MOVED)
+    if shown.class_id != answered.class_id:
+        actions.append(Action.RELABELLED)
+    return actions or [Action.KEPT]
 
 
-def has_same_place(first: list[float], second: list[float]) -> bool:
-    return all(abs(a - b) <= _UNMOVED for a, b in zip(first[1:5], second[1:5], strict=True))
+def has_same_place(first: Box, second: Box) -> bool:
+    return all(abs(ours - theirs) <= _UNMOVED for ours, theirs in zip(first.corners, second.corners, strict=True))
 
 
 def is_unchanged(before: Regions, after: Regions) -> bool:
-    return all(edit.action == "kept" for edit in find_edits(before, after))
+    return all(edit.action is Action.KEPT for edit in find_edits(before, after))

@@ -1,29 +1,16 @@
-"""What one Label Studio annotation says about its image."""
+"""What one answer says about its image, and whether it can be trusted. Pure functions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from boxvet.boxes import DECIMALS
-from boxvet.formats.label_studio import LOAD_MARKER, REJECT, VERDICT_CONTROL, is_rejected_by_reviewer, rectangle_corners
-from boxvet.labeling.review.edits import Regions, is_unchanged
+from boxvet.boxes import DECIMALS, Box, Regions
+from boxvet.labeling.review.edits import is_unchanged
+from boxvet.labeling.review.tasks import Shape, Submission
+from boxvet.terms import State
 
+REJECTED_BY_REVIEWER = "a reviewer rejected it in Label Studio"
 # The mouse stops at the edge; a turned box can reach a little past it, but not this many image sizes.
 _WILD_DISTANCE = 1.0
-_NOT_SHAPES = ("choices", "relation", "textarea", "rating")
-_NOTE_GROUPS = "note"
-"""Groups of choices whose names start like this have no say in an answer."""
-
-REJECTION = {"from_name": VERDICT_CONTROL, "to_name": "image", "type": "choices", "value": {"choices": [REJECT]}}
-LOAD_MARKER_REGION = {
-    "id": LOAD_MARKER,
-    "from_name": "label",
-    "to_name": "image",
-    "type": "rectanglelabels",
-    "readonly": True,
-    "value": {"x": 0, "y": 0, "width": 0, "height": 0, "rotation": 0, "rectanglelabels": []},
-}
-"""Only a region shows whether the picture had loaded, so a task with no box gets this one, which is not drawn."""
 
 
 @dataclass(frozen=True)
@@ -43,117 +30,83 @@ class Question:
 
 @dataclass(frozen=True)
 class Verdict:
-    state: str
+    state: State
     regions: Regions | None = None
     """For a suspect answer, the boxes that are worth showing again."""
     reason: str = ""
 
 
 class _Untrusted(Exception):
-    pass
+    """Says what is wrong with one box."""
 
 
-def judge(annotation: Mapping[str, Any], question: Question) -> Verdict:
-    if annotation.get("was_cancelled"):
-        return Verdict("skipped")
-    if is_rejected_by_reviewer(annotation):
-        return Verdict("suspect", reason="a reviewer rejected it in Label Studio")
-    items = annotation.get("result")
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        return Verdict("suspect", reason="the answer is malformed")
-    shapes = [item for item in items if item.get("type") not in _NOT_SHAPES]
-    if any(_was_never_measured(item, annotation) for item in shapes):
-        return Verdict("suspect", reason="the picture had not loaded")
-    if not shapes and not question.picture_is_served:
-        return Verdict("suspect", reason="the server did not have the picture")
+def judge(submission: Submission, question: Question) -> Verdict:
+    if submission.is_skip:
+        return Verdict(State.SKIPPED)
+    if reason := _why_worthless(submission, question):
+        return Verdict(State.SUSPECT, reason=reason)
 
-    drawn = [item for item in shapes if item.get("id") != LOAD_MARKER]
-    regions, problems = _read_boxes(drawn, question)
-    reasons_to_reject, unknown_choices = _read_choices(items, drawn)
-    is_as_shown = is_unchanged(question.shown, regions) and bool(reasons_to_reject) == question.shows_rejection
-    if annotation.get("lead_time") is None and is_as_shown and not problems:
-        return Verdict("suspect", reason="it was made from the proposal without opening the editor")
-    if reasons_to_reject:
-        added = [choice for choice in reasons_to_reject if choice != REJECT]
-        return Verdict("rejected", regions, f'the choice "{added[0]}" counts as a rejection' if added else "")
-    if unknown_choices:
-        problems.append(f'the choice "{unknown_choices[0]}" is unknown to boxvet')
+    regions, problems = _read_boxes(submission.shapes, question)
+    is_as_shown = is_unchanged(question.shown, regions) and submission.is_rejection == question.shows_rejection
+    if submission.seconds is None and is_as_shown and not problems:
+        return Verdict(State.SUSPECT, reason="it was made from the proposal without opening the editor")
+    if submission.is_rejection:
+        added = submission.added_reason_to_reject
+        return Verdict(State.REJECTED, regions, f'the choice "{added}" counts as a rejection' if added else "")
+    if submission.unknown_choice is not None:
+        problems.append(f'the choice "{submission.unknown_choice}" is unknown to boxvet')
     if problems:
-        return Verdict("suspect", regions, problems[0])
-    was_prefilled = annotation.get("parent_prediction") or annotation.get("parent_annotation")
-    if (question.shown or question.shows_rejection) and not drawn and not was_prefilled:
-        return Verdict("suspect", reason="the boxes were not pre-filled")
+        return Verdict(State.SUSPECT, regions, problems[0])
+    had_something_to_show = bool(question.shown) or question.shows_rejection
+    if had_something_to_show and not submission.shapes and not submission.was_prefilled:
+        return Verdict(State.SUSPECT, reason="the boxes were not pre-filled")
     if not regions:
-        return Verdict("empty", regions)
-    turned = any(item["value"].get("rotation") for item in drawn)
-    reason = "a turned box became its enclosing box" if turned else ""
-    return Verdict("accepted" if is_unchanged(question.proposal, regions) else "corrected", regions, reason)
+        return Verdict(State.EMPTY, regions)
+
+    state = State.ACCEPTED if is_unchanged(question.proposal, regions) else State.CORRECTED
+    has_turned_box = any(shape.rectangle and shape.rectangle.degrees for shape in submission.shapes)
+    return Verdict(state, regions, "a turned box became its enclosing box" if has_turned_box else "")
 
 
-def has_no_shape(annotation: Mapping[str, Any]) -> bool:
-    """Such an answer looks the same whether or not its picture had loaded."""
-    items = annotation.get("result")
-    if annotation.get("was_cancelled") or not isinstance(items, list):
-        return False
-    return all(isinstance(item, dict) and item.get("type") in _NOT_SHAPES for item in items)
+def _why_worthless(submission: Submission, question: Question) -> str | None:
+    """The reason, if not even its boxes are worth showing again."""
+    if submission.is_rejected_by_reviewer:
+        return REJECTED_BY_REVIEWER
+    if submission.is_malformed:
+        return "the answer is malformed"
+    if submission.picture_had_loaded is False:
+        return "the picture had not loaded"
+    if submission.picture_had_loaded is None and not question.picture_is_served:
+        return "the server did not have the picture"
+    return None
 
 
-def _read_boxes(drawn: Sequence[Mapping[str, Any]], question: Question) -> tuple[Regions, list[str]]:
+def _read_boxes(shapes: Sequence[Shape], question: Question) -> tuple[Regions, list[str]]:
     """The boxes that can be trusted, and what is wrong with the others."""
     regions: Regions = {}
     problems = []
-    for index, item in enumerate(drawn):
+    for index, shape in enumerate(shapes):
         try:
-            row = _read_box(item, question)
+            box = _read_box(shape, question)
         except _Untrusted as problem:
             problems.append(str(problem))
             continue
-        if row[3] > row[1] and row[4] > row[2]:
-            region_id = str(item.get("id"))
-            regions[region_id if region_id not in regions else f"{region_id}-{index}"] = row
+        if box.right > box.left and box.bottom > box.top:
+            is_repeated_id = shape.id in regions
+            regions[f"{shape.id}-{index}" if is_repeated_id else shape.id] = box
     return regions, problems
 
 
-def _read_choices(
-    items: Sequence[Mapping[str, Any]], drawn: Sequence[Mapping[str, Any]]
-) -> tuple[list[str], list[str]]:
-    """What was ticked about the whole picture: the reasons to reject it, and the choices whose meaning is unknown."""
-    box_ids = {str(item["id"]) for item in drawn if "id" in item}
-    reasons_to_reject, unknown = [], []
-    for item in items:
-        value, group = item.get("value"), str(item.get("from_name"))
-        if item.get("type") != "choices" or not isinstance(value, dict) or not isinstance(value.get("choices"), list):
-            continue
-        is_about_a_box = str(item.get("id")) in box_ids
-        for choice in value["choices"]:
-            if choice == REJECT or group == VERDICT_CONTROL:
-                reasons_to_reject.append(str(choice)[:60])
-            elif not is_about_a_box and not group.startswith(_NOTE_GROUPS):
-                unknown.append(str(choice)[:60])
-    return reasons_to_reject, unknown
+def _read_box(shape: Shape, question: Question) -> Box:
+    if shape.class_name is None or shape.rectangle is None:
+        raise _Untrusted("a region is not a box with one class")
+    if shape.class_name not in question.class_ids:
+        raise _Untrusted(f"the class {shape.class_name[:60]} is unknown")
 
-
-def _was_never_measured(item: Mapping[str, Any], annotation: Mapping[str, Any]) -> bool:
-    """With no picture, the editor hands a predicted region back as it came, with only `origin` appended."""
-    if "origin" not in item:
-        return False
-    predicted = (annotation.get("prediction") or {}).get("result") or []
-    handed_back = any(region.get("id") == item.get("id") and [*region, "origin"] == [*item] for region in predicted)
-    return handed_back or item.get("original_width") in (None, 0, 1)
-
-
-def _read_box(item: Mapping[str, Any], question: Question) -> list[float]:
-    try:
-        value = item["value"]
-        (name,) = value["rectanglelabels"]
-        corners = rectangle_corners(value, question.width / question.height)
-        class_id = question.class_ids.get(name)
-    except KeyError, TypeError, ValueError, OverflowError:
-        raise _Untrusted("a region is not a box with one class") from None
-    if class_id is None:
-        raise _Untrusted(f"the class {str(name)[:60]} is unknown")
-
-    plausible = all(-_WILD_DISTANCE <= coordinate <= 1 + _WILD_DISTANCE for coordinate in corners)
-    if not plausible or max(corners[:2]) > 1 or min(corners[2:]) < 0:
+    left, top, right, bottom = corners = shape.rectangle.enclosing_corners(question.width / question.height)
+    is_near = all(-_WILD_DISTANCE <= coordinate <= 1 + _WILD_DISTANCE for coordinate in corners)
+    touches_picture = left <= 1 and top <= 1 and right >= 0 and bottom >= 0
+    if not (is_near and touches_picture):
         raise _Untrusted("a box lies far outside the picture")
-    return [class_id, *(round(min(max(corner, 0.0), 1.0), DECIMALS) for corner in corners), 1.0]
+    clipped = (round(min(max(coordinate, 0.0), 1.0), DECIMALS) for coordinate in corners)
+    return Box(question.class_ids[shape.class_name], *clipped)

@@ -1,38 +1,13 @@
-"""An image's state, from everything that was asked and answered about it."""
+"""What reviewers say about an image, from everything that was asked and answered about it. Pure functions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from boxvet.boxes import iou
-from boxvet.labeling.review.edits import Regions, as_boxes
-
-STATES = (
-    "pending",
-    "accepted",
-    "corrected",
-    "empty",
-    "rejected",
-    "skipped",
-    "conflict",
-    "suspect",
-    "provided",
-    "certified",
-    "spare",
-)
-OPEN = ("pending", "conflict", "suspect")
-"""An audit is finished when no image is in one of these."""
-DECIDED = ("accepted", "corrected", "empty", "rejected")
-LABELLED = ("accepted", "corrected", "provided", "certified")
-SECOND_REVIEW = "second review"
-CHECK_ROUND = -1
-"""The round of a check task, which has no say in its image's state."""
-
-
-@dataclass(frozen=True)
-class Request:
-    round: int
-    cause: str
-    after_event: int
+from boxvet.boxes import Regions, iou
+from boxvet.labeling.review.edits import as_boxes
+from boxvet.terms import DECIDED, Cause, Mark, State, TaskKind
+from boxvet.workspace.ledger.tables.events import Event
+from boxvet.workspace.ledger.tables.requests import Request
 
 
 @dataclass(frozen=True)
@@ -42,17 +17,34 @@ class Answer:
     round: int
     first_event: int
     event: int
-    verdict: str
+    verdict: State
     regions: Regions | None = None
     reason: str = ""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    state: str
+    state: State
     answer: Answer | None = None
     """The answer that counts; for a conflict or a suspect image, the one to start again from."""
     ask_again: bool = False
+
+
+def standing_answers(history: Iterable[Event]) -> list[Answer]:
+    """The answers in an image's events that have not been deleted. Those to its check task have no say."""
+    answers: dict[tuple[str, str], Answer] = {}
+    is_withdrawn = {}
+    for event in history:
+        if event.request.kind is TaskKind.CHECK:
+            continue
+        name = (event.task, event.answer)
+        is_withdrawn[name] = event.verdict is Mark.WITHDRAWN
+        if isinstance(event.verdict, State):
+            first_event = answers[name].first_event if name in answers else event.id
+            answers[name] = Answer(
+                event.request.round, first_event, event.id, event.verdict, event.regions, event.reason
+            )
+    return [answer for name, answer in answers.items() if not is_withdrawn[name]]
 
 
 def resolve(requests: Sequence[Request], answers: Sequence[Answer], agreement_iou: float) -> Outcome:
@@ -67,39 +59,48 @@ def resolve(requests: Sequence[Request], answers: Sequence[Answer], agreement_io
         if answer.first_event > request.after_event and (answer.verdict in DECIDED or answer.round == request.round)
     ]
     before = [answer for answer in answers if answer.first_event <= request.after_event]
-    if usable := [answer for answer in since if answer.verdict in DECIDED]:
-        decided_at = min(answer.first_event for answer in usable)
-        usable += [answer for answer in before if answer.event > decided_at and answer.verdict in DECIDED]
-        # Of agreeing answers, one that a person tightened is worth more than one waved through.
-        best = max(usable, key=lambda answer: (answer.verdict == "corrected", answer.event))
-        if all(agree(best, other, agreement_iou) for other in usable if other is not best):
-            return Outcome(best.verdict, best)
-        return Outcome("conflict", best, ask_again=True)
-    if suspect := [answer for answer in since if answer.verdict == "suspect"]:
-        return Outcome("suspect", max(suspect, key=lambda answer: answer.event), ask_again=True)
-
+    if decisions := [answer for answer in since if answer.verdict in DECIDED]:
+        decided_at = min(answer.first_event for answer in decisions)
+        edited_later = [answer for answer in before if answer.event > decided_at and answer.verdict in DECIDED]
+        return _weigh(decisions + edited_later, agreement_iou)
+    if suspect := [answer for answer in since if answer.verdict is State.SUSPECT]:
+        return Outcome(State.SUSPECT, max(suspect, key=lambda answer: answer.event), ask_again=True)
     if since:
-        # Only skipped: the last decision stands, and with none the image is left out.
-        for asked in reversed(earlier_requests):
-            if any(answer.first_event > asked.after_event and answer.verdict in DECIDED for answer in before):
-                decision = resolve([asked], before, agreement_iou)
-                return decision if decision.state in DECIDED else Outcome("skipped")
-        return Outcome("skipped")
-    if not earlier_requests or request.cause == SECOND_REVIEW:
-        return Outcome("pending")
+        return _after_skips(earlier_requests, before, agreement_iou)
+    if not earlier_requests or request.cause is Cause.SECOND_REVIEW:
+        return Outcome(State.PENDING)
+    # It stays a conflict or suspect while it waits, and has been asked again already.
     earlier = resolve(earlier_requests, before, agreement_iou)
     return Outcome(earlier.state, earlier.answer)
 
 
+def _weigh(decisions: Sequence[Answer], agreement_iou: float) -> Outcome:
+    # Of agreeing answers, one that a person tightened is worth more than one waved through.
+    best = max(decisions, key=lambda answer: (answer.verdict is State.CORRECTED, answer.event))
+    if all(agree(best, other, agreement_iou) for other in decisions if other is not best):
+        return Outcome(best.verdict, best)
+    return Outcome(State.CONFLICT, best, ask_again=True)
+
+
+def _after_skips(earlier_requests: Sequence[Request], before: Sequence[Answer], agreement_iou: float) -> Outcome:
+    """The latest round was only skipped. The last decision then stands, and with none the image is left out."""
+    for request in reversed(earlier_requests):
+        if any(answer.first_event > request.after_event and answer.verdict in DECIDED for answer in before):
+            decision = resolve([request], before, agreement_iou)
+            return decision if decision.state in DECIDED else Outcome(State.SKIPPED)
+    return Outcome(State.SKIPPED)
+
+
 def agree(first: Answer, second: Answer, least_iou: float) -> bool:
     """Both reject the image, or their boxes pair up one to one, by class, with at least this overlap."""
-    if "rejected" in (first.verdict, second.verdict):
-        return first.verdict == second.verdict
-    ours, theirs = as_boxes(first.regions or {}), as_boxes(second.regions or {})
+    if State.REJECTED in (first.verdict, second.verdict):
+        return first.verdict is second.verdict
+    ours = as_boxes(first.regions or {})
+    theirs = as_boxes(second.regions or {})
     if len(ours) != len(theirs):
         return False
     fits = (iou(ours.xyxy, theirs.xyxy) >= least_iou - 1e-9) & (ours.classes[:, None] == theirs.classes)
-    # Usually no box has a choice, which spares `status` the import.
+    # Usually each box fits at most one other. That needs no matching, and so no slow import of SciPy.
     if (fits.sum(axis=1) <= 1).all():
         return bool(fits.any(axis=0).all())
     from scipy.optimize import linear_sum_assignment

@@ -8,7 +8,7 @@ from boxvet.labeling.studio.client import EMBEDDED, Studio
 from boxvet.labeling.studio.connection import connect, connect_embedded
 from boxvet.labeling.studio.embedded.server import EmbeddedServer, Login
 from boxvet.labeling.studio.pictures import serve_pool
-from boxvet.labeling.studio.projects import Project, find_project, known_project, last_project
+from boxvet.labeling.studio.projects import Project, known_project, open_project
 from boxvet.workspace import Workspace
 
 
@@ -26,9 +26,9 @@ def studio_up(workspace: Workspace) -> StudioAccess:
     links = {}
     with connect_embedded(workspace) as studio:
         for pool in workspace.pools():
-            if (last := last_project(workspace, pool)) and last[0] == EMBEDDED:
-                with workspace.lock_pool(pool):
-                    if project := find_project(workspace, studio, pool):
+            if (last := workspace.ledger.projects.last(pool)) and last.server == EMBEDDED:
+                with workspace.lock_pool(pool) as lock:
+                    if project := open_project(lock, studio):
                         serve_pool(project)
                         links[pool] = project.link
     server = EmbeddedServer(workspace)
@@ -43,8 +43,7 @@ def studio_down(workspace: Workspace) -> bool:
 def studio_invite(workspace: Workspace, *, reset: bool = False) -> str:
     """A link with which anyone can sign up. `reset` makes earlier links useless."""
     with connect(workspace) as studio:
-        invitation = studio.call("POST", "/api/invite/reset-token") if reset else studio.call("GET", "/api/invite")
-        query = {"token": invitation["token"]}
+        query = {"token": studio.invitation_token(reset)}
         # The embedded server finds a queue by itself, at the time of the sign-up.
         if not studio.embedded and (project := _first_unfinished(workspace, studio)):
             query["next"] = project.start_page

@@ -104,6 +104,8 @@ class Studio:
                 time.sleep(min(int(asked) if asked.isdecimal() else attempt, _LONGEST_PAUSE))
                 response = self._authorized(method, path, **options)
         except httpx.TransportError as error:
+            if self.embedded and (cause := self.embedded.why_it_died()):
+                raise StudioUnavailable(f"{cause} Nothing is lost: run this again, which starts it.") from None
             raise StudioUnavailable(
                 f"Label Studio at {self.url} does not answer ({self._without_token(str(error))}). "
                 "Nothing is lost: run this again once it is up."
@@ -236,7 +238,7 @@ class Studio:
 
     def fetch_tasks(self, project: int, ids: Sequence[int], predictions: bool = False) -> Iterator[list[Json]]:
         """Tasks with their annotations, a page at a time. Unlike an export, this leaves no copy on the server."""
-        include = _FETCHED_FIELDS + ",predictions,score,project" * predictions
+        include = f"{_FETCHED_FIELDS},predictions,score,project" if predictions else _FETCHED_FIELDS
         options = {"fields": "all", "include": include, "resolve_uri": False, "page_size": _FETCH_PAGE}
         ids, start = sorted(ids), 0
         while wanted := ids[start : start + _FETCH_PAGE]:
@@ -256,12 +258,11 @@ class Studio:
         """
         # The server takes an empty selection for all tasks.
         assert ids
-        unanswered = [
-            _filter("total_annotations", "equal", "Number", 0)
-            if skipped
-            else _filter("annotators", "empty", "List", True),
-            _filter("draft_exists", "equal", "Boolean", False),
-        ]
+        unanswered = [_filter("draft_exists", "equal", "Boolean", False)]
+        if skipped:
+            unanswered.append(_filter("total_annotations", "equal", "Number", 0))
+        else:
+            unanswered.append(_filter("annotators", "empty", "List", True))
         if not abandoned:
             unanswered.append(_filter("locks", "empty", "List", True))
         selection = {
@@ -272,6 +273,18 @@ class Studio:
         if done["processed_items"] == len(ids):
             return set(ids)
         return set(ids) - {task["id"] for page in self.fetch_tasks(project, ids) for task in page}
+
+    def version(self) -> str:
+        """The release of Label Studio, which needs no token."""
+        return str(self.as_stranger("/api/version").raise_for_status().json()["release"])
+
+    def own_email(self) -> str:
+        return str(self.call("GET", "/api/current-user/whoami")["email"])
+
+    def invitation_token(self, reset: bool = False) -> str:
+        """With which anyone can sign up. `reset` makes the earlier one useless."""
+        invitation = self.call("POST", "/api/invite/reset-token") if reset else self.call("GET", "/api/invite")
+        return str(invitation["token"])
 
     def user_names(self) -> dict[int, str]:
         return {user["id"]: user["email"] for user in self.call("GET", "/api/users/")}

@@ -1,13 +1,14 @@
 """The editor's layout, as the XML that Label Studio calls a project's labeling configuration."""
 
+import colorsys
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, TreeBuilder, XMLParser, fromstring, indent, tostring
 
 from boxvet.formats.label_studio import REJECT
 from boxvet.labeling.studio import instructions
-from boxvet.labeling.studio.editor import class_colour
 
+_GOLDEN_RATIO = 0.618034
 _STYLE = Path(__file__).with_name("label_config.css")
 # Tells the elements that are made anew each time from those that the project's owner added.
 _OURS = {"madeBy": "boxvet"}
@@ -141,3 +142,9 @@ def _is_from_0_3(element: Element) -> bool:
         case "Filter":
             return element.get("name") == "filter"
     return False
+
+
+def class_colour(index: int) -> str:
+    # The golden ratio keeps the hues apart. They are not fully saturated, as pure blue vanishes on dark pictures.
+    channels = colorsys.hsv_to_rgb((0.09 + index * _GOLDEN_RATIO) % 1, 0.6, 1)
+    return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)

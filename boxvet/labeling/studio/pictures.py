@@ -10,7 +10,7 @@ from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.files import IMAGE_SUFFIXES, check_is_text, prune
 from boxvet.labeling.studio.client import NotFound, Rejected, Studio
-from boxvet.labeling.studio.projects import Project
+from boxvet.labeling.studio.projects import LockedProject, Project
 from boxvet.workspace import Workspace
 from boxvet.workspace.copies import Copier
 from boxvet.workspace.folder import shared_root
@@ -33,7 +33,7 @@ def _served(project: Project) -> tuple[Path, Path] | None:
     return (root, folder) if root and folder else None
 
 
-def serve_pool(project: Project) -> None:
+def serve_pool(project: LockedProject) -> None:
     """Let the server read this pool's pictures and nothing else, also after the workspace has moved."""
     if (served := _served(project)) is None:
         return
@@ -58,14 +58,12 @@ def serve_pool(project: Project) -> None:
 def _renew_served(project: Project, folder: Path) -> None:
     """Delete the pictures that have left the pool, and copy those that a task shows and the folder has lost."""
     workspace = project.workspace
-    members = "SELECT id || suffix FROM members JOIN images ON id = image WHERE pool = ?"
-    wanted = {name for (name,) in workspace.db.execute(members, [project.pool])}
+    wanted = workspace.ledger.members.names(project.pool)
     # After an older ledger was restored, people may be answering tasks whose pictures it does not know yet.
-    unread = workspace.db.execute("SELECT image FROM tasks WHERE project = ? AND unread", [project.row])
-    wanted |= {f"{image}{suffix}" for (image,) in unread for suffix in IMAGE_SUFFIXES}
+    unread = workspace.ledger.tasks.unread_images(project.row)
+    wanted |= {f"{image}{suffix}" for image in unread for suffix in IMAGE_SUFFIXES}
     present = prune(folder, wanted)
-    with_task = f"{members} AND id IN (SELECT image FROM tasks WHERE project = ?)"
-    lost = {name for (name,) in workspace.db.execute(with_task, [project.pool, project.row])} - present
+    lost = workspace.ledger.tasks.picture_names(project.pool, project.row) - present
     if lacking := Copier(workspace.store).fill(folder, lost):
         note(f"Some tasks of {project.pool} have no picture. {describe_damage(lacking)}")
 
@@ -78,6 +76,10 @@ def public_path(studio: Studio) -> str:
 def path_on_server(studio: Studio, url: str) -> str:
     """A task's picture, as boxvet has to ask for it."""
     return url.removeprefix(public_path(studio))
+
+
+def is_under_public_address(studio: Studio, url: str) -> bool:
+    return url.startswith(f"{public_path(studio)}/data/")
 
 
 def is_served(studio: Studio, url: str, store: ImageStore, name: str) -> bool:

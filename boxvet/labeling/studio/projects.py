@@ -1,9 +1,7 @@
 """Finds, makes and mends the Label Studio project of a pool."""
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import quote, urlsplit
 
 from boxvet.console import note
@@ -11,13 +9,16 @@ from boxvet.errors import BoxvetError
 from boxvet.labeling.pool.contents import images_left
 from boxvet.labeling.studio.client import EMBEDDED, Json, NotFound, Rejected, Studio
 from boxvet.labeling.studio.connection import connect, external_server
-from boxvet.labeling.studio.editor import MODEL_VERSION
 from boxvet.labeling.studio.embedded.server import EmbeddedServer, is_up
 from boxvet.labeling.studio.instructions import instructions_page
 from boxvet.labeling.studio.label_config import label_config, renewed_config
+from boxvet.labeling.studio.task_json import MODEL_VERSION
+from boxvet.labeling.studio.tasks import ProjectTasks
 from boxvet.layout import CONFIG_FILE
 from boxvet.workspace import Workspace
 from boxvet.workspace.config import read_config
+from boxvet.workspace.ledger.tables.projects import ProjectRecord
+from boxvet.workspace.locks import PoolLock
 
 _PROJECTS_PER_PAGE = 100
 
@@ -49,33 +50,43 @@ class Project:
             return f"{self.studio.public_url}/user/login/?next={quote(self.start_page)}"
         return f"{self.studio.public_url}{self.start_page}"
 
-    def get(self, column: str) -> Any:
-        return self.workspace.db.execute("SELECT * FROM projects WHERE id = ?", [self.row]).fetchone()[column]
+    @property
+    def tasks(self) -> ProjectTasks:
+        return ProjectTasks(self.studio, self.id, self.workspace.classes)
+
+    def record(self) -> ProjectRecord:
+        """What the ledger knows of it now."""
+        return self.workspace.ledger.projects.get(self.row)
+
+    def under(self, lock: PoolLock) -> LockedProject:
+        return LockedProject(self.workspace, self.studio, self.pool, self.id, self.row, lock)
 
 
-def last_project(workspace: Workspace, pool: str) -> tuple[str, int] | None:
-    """The server and project id where a pool was last seen."""
-    query = "SELECT server, project_id FROM projects WHERE pool = ? ORDER BY used_at DESC LIMIT 1"
-    row = workspace.db.execute(query, [pool]).fetchone()
-    return (row["server"], row["project_id"]) if row else None
+@dataclass(frozen=True)
+class LockedProject(Project):
+    """A project whose pool's lock is held, as it must be to read its answers or to change its tasks."""
+
+    lock: PoolLock
 
 
 def connect_for(workspace: Workspace, pools: list[str], move: bool = False) -> Studio:
     """A forgotten variable must not put the same images before annotators on a second server."""
     if not move and not external_server(workspace):
         for pool in pools:
-            if (last := last_project(workspace, pool)) and last[0] != EMBEDDED:
-                raise _elsewhere(pool, last[0])
+            if (last := workspace.ledger.projects.last(pool)) and last.server != EMBEDDED:
+                raise _elsewhere(pool, last.server)
     return connect(workspace)
 
 
 def check_not_elsewhere(workspace: Workspace, studio: Studio, pool: str) -> None:
-    """Nor must a variable that names the wrong server, while the pool's own is still there."""
-    last = last_project(workspace, pool)
-    if last is None or last[0] == studio.name or not images_left(workspace, pool):
+    """Refuses to go on with a pool on this server while the one that has its tasks is still there."""
+    last = workspace.ledger.projects.last(pool)
+    if last is None or last.server == studio.name or not images_left(workspace, pool):
         return
-    if EmbeddedServer(workspace).credentials_file.exists() if last[0] == EMBEDDED else is_up(last[0]):
-        raise _elsewhere(pool, last[0])
+    is_embedded = last.server == EMBEDDED
+    is_still_there = EmbeddedServer(workspace).credentials_file.exists() if is_embedded else is_up(last.server)
+    if is_still_there:
+        raise _elsewhere(pool, last.server)
 
 
 def _elsewhere(pool: str, server: str) -> BoxvetError:
@@ -88,31 +99,33 @@ def _elsewhere(pool: str, server: str) -> BoxvetError:
 
 def known_project(workspace: Workspace, studio: Studio, pool: str) -> Project | None:
     """The pool's project on this server, if the ledger has noted it."""
-    for row in workspace.db.execute("SELECT * FROM projects WHERE pool = ? ORDER BY used_at DESC", [pool]).fetchall():
+    for record in workspace.ledger.projects.of_pool(pool):
         with suppress(NotFound):
             # On a new server, the same id is some other project.
-            if studio.call("GET", f"/api/projects/{row['project_id']}/")["created_at"] == row["created_at"]:
-                return Project(workspace, studio, pool, row["project_id"], row["id"])
+            if studio.call("GET", f"/api/projects/{record.project_id}/")["created_at"] == record.created_at:
+                return Project(workspace, studio, pool, record.project_id, record.row)
     return None
 
 
-def find_project(workspace: Workspace, studio: Studio, pool: str) -> Project | None:
-    """The pool's project on this server, if it has one. Hold the pool's lock.
+def open_project(lock: PoolLock, studio: Studio) -> LockedProject | None:
+    """The pool's project on this server, if it has one.
 
     It is noted as the one in use, and gets today's layout and instructions.
     """
+    workspace, pool = lock.workspace, lock.pool
     if project := known_project(workspace, studio, pool):
-        change = "UPDATE projects SET server = ?, used_at = ? WHERE id = ?"
-        workspace.db.execute(change, [studio.name, time.time(), project.row])
-        _renew_editor(project)
-        return project
-    # A command may have been killed between making the project and noting it.
-    marked = _find_marked(studio, _marker(workspace, pool))
-    workspace.db.execute("DELETE FROM projects WHERE pool = ? AND server = ?", [pool, studio.name])
-    if marked:
+        with workspace.transaction() as transaction:
+            transaction.projects.note_used(project.row, studio.name)
+    else:
+        # A command may have been killed between making the project and noting it.
+        marked = _find_marked(studio, _marker(workspace, pool))
+        with workspace.transaction() as transaction:
+            transaction.projects.forget(pool, studio.name)
+        if not marked:
+            return None
         project = _remember(workspace, studio, pool, marked)
-        _renew_editor(project)
-    return project
+    _renew_editor(project)
+    return project.under(lock)
 
 
 def _renew_editor(project: Project) -> None:
@@ -140,9 +153,9 @@ def _own_rules(workspace: Workspace) -> str:
     return workspace.config.review.instructions
 
 
-def create_project(workspace: Workspace, studio: Studio, pool: str) -> Project:
-    query = "SELECT avg(width), avg(height) FROM members JOIN images ON id = image WHERE pool = ?"
-    width, height = workspace.db.execute(query, [pool]).fetchone()
+def create_project(lock: PoolLock, studio: Studio) -> LockedProject:
+    workspace, pool = lock.workspace, lock.pool
+    width, height = workspace.ledger.members.mean_size(pool)
     own_rules = _own_rules(workspace)
     settings = {
         "title": f"boxvet: {pool}",
@@ -153,7 +166,7 @@ def create_project(workspace: Workspace, studio: Studio, pool: str) -> Project:
         # Serves the task with the lowest score first.
         "sampling": "Uncertainty sampling",
     }
-    return _remember(workspace, studio, pool, studio.call("POST", "/api/projects/", json=settings))
+    return _remember(workspace, studio, pool, studio.call("POST", "/api/projects/", json=settings)).under(lock)
 
 
 def _marker(workspace: Workspace, pool: str) -> str:
@@ -176,11 +189,9 @@ def _find_marked(studio: Studio, marker: str) -> Json | None:
 
 
 def _remember(workspace: Workspace, studio: Studio, pool: str, found: Json) -> Project:
-    inserted = workspace.db.execute(
-        "INSERT INTO projects (pool, server, project_id, created_at, used_at) VALUES (?, ?, ?, ?, ?) RETURNING id",
-        [pool, studio.name, found["id"], found["created_at"], time.time()],
-    ).fetchall()
-    return Project(workspace, studio, pool, found["id"], inserted[0]["id"])
+    with workspace.transaction() as transaction:
+        row = transaction.projects.add(pool, studio.name, found["id"], found["created_at"])
+    return Project(workspace, studio, pool, found["id"], row)
 
 
 def ensure_prefill(project: Project) -> None:

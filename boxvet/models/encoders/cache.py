@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError
-from boxvet.files import is_damaged_database
+from boxvet.workspace.ledger.damage import is_damaged_database
 
 
 class ArrayCache:

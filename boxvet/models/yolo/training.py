@@ -8,7 +8,6 @@ from typing import Any
 
 from boxvet.boxes import Boxes
 from boxvet.files import check_is_text
-from boxvet.formats.writers.yolo import write_description
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.metrics.detection import AveragePrecision, average_precision
 from boxvet.models.runtime.devices import Compute
@@ -17,7 +16,7 @@ from boxvet.models.yolo import jobs as yolo
 from boxvet.models.yolo.jobs import Epoch, Trained
 from boxvet.models.yolo.weights import starting_point
 from boxvet.workspace import LabelledImage, Workspace
-from boxvet.workspace.dataset_folder import write_labels
+from boxvet.workspace.dataset_folder import write_dataset
 
 
 def compute(workspace: Workspace) -> Compute:
@@ -27,40 +26,6 @@ def compute(workspace: Workspace) -> Compute:
 def resolve_init(workspace: Workspace, init: str, model: str, from_settings: bool) -> str | Path:
     """A path in boxvet.toml is relative to the workspace; one in an option, to the current folder."""
     return starting_point(init, model, workspace.root if from_settings else Path.cwd())
-
-
-def write_dataset(
-    folder: Path, classes: Sequence[str], splits: Mapping[str, Sequence[LabelledImage]], locate: Callable[[str], str]
-) -> None:
-    """A YOLO dataset with pictures of its own. `locate` gives the file of an image's name."""
-
-    def copy_pictures(image_folder: Path, pictures: Mapping[str, str]) -> None:
-        for file, name in pictures.items():
-            shutil.copyfile(locate(name), f"{image_folder}/{file}")
-
-    lay_out_dataset(folder, classes, splits, copy_pictures)
-
-
-def lay_out_dataset(
-    folder: Path,
-    classes: Sequence[str],
-    splits: Mapping[str, Sequence[LabelledImage]],
-    place_pictures: Callable[[Path, Mapping[str, str]], None],
-) -> None:
-    """A YOLO dataset whose data.yaml has no test split, so that nothing can pick a checkpoint on it.
-
-    `place_pictures` gets each split's folder of images, and the stored name for each of its file names.
-    """
-    for split, images in splits.items():
-        by_file: dict[str, LabelledImage] = {}
-        for index, image in enumerate(images):
-            is_repeat = image.name in by_file
-            by_file[f"{index}-{image.name}" if is_repeat else image.name] = image
-        image_folder = write_labels(folder, split, {file: image.labels for file, image in by_file.items()})
-        place_pictures(image_folder, {file: image.name for file, image in by_file.items()})
-    write_description(folder / "data.yaml", classes, {"train": "images/train", "val": "images/val"})
-    if "test" in splits:
-        write_description(folder / "test.yaml", classes, {"train": "images/train", "val": "images/test"})
 
 
 @dataclass(frozen=True)
@@ -97,8 +62,19 @@ class Training:
         }
         try:
             write_dataset(dataset, self.classes, self.splits, locate)
-            job = (dataset, counts, self.start, self.recipe, self.seed, folder, self.compute, on_epoch)
-            trained = yolo.train(*job, threads=self.threads, resumable=self.resumable, stop=stop)
+            trained = yolo.train(
+                dataset,
+                counts,
+                self.start,
+                self.recipe,
+                self.seed,
+                folder,
+                self.compute,
+                on_epoch,
+                threads=self.threads,
+                resumable=self.resumable,
+                stop=stop,
+            )
         finally:
             shutil.rmtree(dataset, ignore_errors=True)
         trained.weights.with_name("last.pt").unlink()

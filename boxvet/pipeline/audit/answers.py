@@ -7,12 +7,11 @@ from pathlib import Path
 from boxvet.arguments import as_list
 from boxvet.console import note
 from boxvet.errors import BoxvetError, StudioUnavailable
-from boxvet.labeling.policy.apply import steer_pools
+from boxvet.labeling.cycle import update_pool
 from boxvet.labeling.pool.contents import describe_left, images_left
-from boxvet.labeling.pull import Pulled, pull
-from boxvet.labeling.pull_export import pull_export
-from boxvet.labeling.review.recording import restore_deleted
+from boxvet.labeling.pull import Pulled, pull, pull_export
 from boxvet.labeling.review.requeue import request_second_review
+from boxvet.labeling.review.restore import restore_deleted
 from boxvet.labeling.studio.client import NotFound
 from boxvet.pipeline.studies.results import write_results
 from boxvet.workspace import Workspace
@@ -36,9 +35,9 @@ def pull_reviewed(
         write_results(workspace)
 
 
-def pull_if_possible(workspace: Workspace, pools: list[str], everything: bool = False) -> None:
+def pull_if_possible(workspace: Workspace, pools: list[str], full: bool = False) -> None:
     try:
-        pull(workspace, pools, everything)
+        pull(workspace, pools, full)
     except StudioUnavailable as error:
         note(f"Going on with the answers pulled so far; `boxvet pull-reviewed --full` will catch up. {error}")
     write_results(workspace)
@@ -99,13 +98,13 @@ def requeue(
 
     The images are those that pass every filter given, or a seeded `share` of them. Returns how many.
     """
-    workspace.pools([pool])
+    workspace.check_pool(pool)
     if push:
         # An answer that is already waiting on the server must not pass for the second review.
         pull_reviewed(workspace, pools=[pool])
-    with workspace.lock_pool(pool):
-        count = request_second_review(workspace, pool, as_list(sources), as_list(states), annotator, share)
-    steer_pools(workspace, [pool], reorder=False)
+    with workspace.lock_pool(pool) as lock:
+        count = request_second_review(lock, as_list(sources), as_list(states), annotator, share)
+        update_pool(lock, reorder=False)
     write_results(workspace)
     if push and count and pull_reviewed(workspace, pools=[pool]).without_project:
         note(f"{pool} has no project on this server. Send its tasks with `boxvet prelabel --pool {pool}`.")
@@ -117,9 +116,9 @@ def restore(workspace: Workspace, *, pool: str) -> int:
 
     Returns how many. Only answers that had been pulled are known. The next pull takes their tasks out of the queue.
     """
-    workspace.pools([pool])
-    with workspace.lock_pool(pool), workspace.transaction():
-        count = restore_deleted(workspace, pool)
-    steer_pools(workspace, [pool], reorder=False)
+    workspace.check_pool(pool)
+    with workspace.lock_pool(pool) as lock:
+        count = restore_deleted(lock)
+        update_pool(lock, reorder=False)
     write_results(workspace)
     return count

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from boxvet.errors import BoxvetError
-from boxvet.labeling.policy.apply import steer_pools
-from boxvet.labeling.proposals.refit import Trial, refit, renew_proposals
-from boxvet.labeling.proposals.teacher import REFITTED, current_teacher
+from boxvet.labeling.cycle import update_pools
+from boxvet.labeling.proposals.proposing import renew_proposals
+from boxvet.labeling.proposals.refit import Trial, refit
+from boxvet.labeling.proposals.teacher import current_teacher
 from boxvet.pipeline.audit.answers import pull_if_possible
 from boxvet.workspace import Workspace
+from boxvet.workspace.ledger.tables.teachers import REFITTED
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,13 @@ def refit_teacher(
     defaults = workspace.config.teacher
     settings = defaults.overridden(epochs=epochs or defaults.refit_epochs, imgsz=imgsz or teacher.imgsz, batch=batch)
     pull_if_possible(workspace, pools)
-    trial, renewed = refit(workspace, pools, settings, seed), 0
+    trial = refit(workspace, pools, settings, seed)
+    renewed = 0
     teacher = trial.teacher if trial.adopted else teacher
     # Also if this refit lost: the one before may have been killed while it renewed.
     if teacher.origin.startswith(REFITTED):
         pull_if_possible(workspace, pools)
         renewed = sum(renew_proposals(workspace, pool, teacher) for pool in pools)
-        steer_pools(workspace, pools, afresh=True)
-        pull_if_possible(workspace, pools, everything=True)
+        update_pools(workspace, pools, afresh=True)
+        pull_if_possible(workspace, pools, full=True)
     return Refitted(**vars(trial), renewed=renewed)

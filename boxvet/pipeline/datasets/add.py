@@ -10,18 +10,20 @@ from boxvet.arguments import as_list
 from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import REPEATED_SPLIT, Dataset, Finding
 from boxvet.formats.yolo_labels import boxes_of, format_labels
-from boxvet.labeling.pool.contents import state_counts, write_pools
+from boxvet.labeling.cycle import write_pools
+from boxvet.labeling.pool.contents import state_counts
 from boxvet.labeling.pool.intake import admit, check_pool_name
 from boxvet.labeling.prelabel import Prelabelled, prelabel
 from boxvet.labeling.proposals.class_names import DROPPED, match_classes
 from boxvet.labeling.review.edits import as_regions
-from boxvet.labeling.review.rounds import add_request, settle
+from boxvet.labeling.review.rounds import settle
 from boxvet.pipeline.datasets.class_rules import plan_attachments, read_renames
 from boxvet.pipeline.datasets.curation import Curation, curate
 from boxvet.pipeline.datasets.init import read_dataset
 from boxvet.pipeline.studies.results import write_results
+from boxvet.terms import Cause, State
 from boxvet.workspace import Workspace
-from boxvet.workspace.findings import count_findings, write_findings
+from boxvet.workspace.findings_file import write_findings
 from boxvet.workspace.store import Incoming
 
 _WHY = "These boxes came with the picture. Check them, and look for missed objects."
@@ -62,13 +64,17 @@ def add(
         # A pool has no splits to repeat.
         findings = [finding for finding in given.findings if finding.what != REPEATED_SPLIT]
         # Unlike a real image, one that nobody labelled is not taken for background.
-        findings += [Finding("no label file, left out", s.source) for s in given.samples if not s.has_labels]
-        curated = curate([s for s in given.samples if s.has_labels], curation, vehicles_of, new_class_of, findings)
+        findings += [
+            Finding("no label file, left out", sample.source) for sample in given.samples if not sample.has_labels
+        ]
+        labelled = [sample for sample in given.samples if sample.has_labels]
+        curated = curate(labelled, curation, vehicles_of, new_class_of, findings)
         if not curated:
             raise BoxvetError(f"No image of {dataset} can be used: {findings[-1].what}.")
         curated.sort(key=lambda item: not len(item.sample.boxes))  # Of copies, one with boxes stays.
         samples = [item.sample for item in curated]
-        findings += [Finding("crowd or difficult region: not taught", s.source) for s in samples if len(s.crowds)]
+        with_crowds = [sample.source for sample in samples if len(sample.crowds)]
+        findings += [Finding("crowd or difficult region: not taught", source) for source in with_crowds]
         pictures = (Incoming(Path(item.sample.path), item.reshaping) for item in curated)
         labels = [format_labels(sample.boxes) for sample in samples]
         new_images = admit(workspace, pool, [sample.source for sample in samples], pictures, labels, findings)
@@ -78,16 +84,16 @@ def add(
 def finish_adding(workspace: Workspace, pool: str, new_images: int, audit: bool) -> Added:
     """With `audit`, the pool's provided labels become proposals, and are pushed."""
     if audit:
-        with workspace.lock_pool(pool), workspace.transaction():
-            query = "SELECT image, labels FROM members WHERE pool = ? AND state = 'provided'"
-            for image, labels in workspace.db.execute(query, [pool]).fetchall():
-                add_request(workspace, pool, image, "proposal", _WHY, as_regions(boxes_of(labels)))
-                settle(workspace, pool, image)
+        with workspace.lock_pool(pool), workspace.transaction() as transaction:
+            for member in transaction.members.of_pool(pool, [State.PROVIDED]):
+                proposal = as_regions(boxes_of(member.labels or ""))
+                transaction.requests.add_round(pool, member.image, Cause.PROPOSAL, _WHY, proposal)
+                settle(workspace, transaction, pool, member.image)
     write_pools(workspace, [pool])
     write_findings(workspace)
     write_results(workspace)
     pushed = prelabel(workspace, pool=pool) if audit else None
-    return Added(pool, new_images, state_counts(workspace, pool), count_findings(workspace, pool), pushed)
+    return Added(pool, new_images, state_counts(workspace, pool), workspace.ledger.findings.counts(pool), pushed)
 
 
 def _map_classes(workspace: Workspace, dataset: Dataset, rules: Sequence[str], gone: Sequence[int]) -> list[int]:

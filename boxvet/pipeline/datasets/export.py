@@ -49,7 +49,7 @@ def export(
     if any(out.is_relative_to(workspace.root / name) for name in OWN_FOLDERS):
         raise BoxvetError(f"{out} lies in a folder that boxvet rewrites. Name another.")
     pools = [] if pool is None else workspace.pools([pool])
-    with up_to_date(workspace, steered=pools) as current:
+    with up_to_date(workspace, pools) as current:
         wanted = _choose(current, pool, ratio, as_list(splits))
     damaged = set(workspace.store.damaged({image.name for images in wanted.values() for image in images}))
     chosen = {split: [image for image in images if image.name not in damaged] for split, images in wanted.items()}
@@ -125,8 +125,8 @@ def _named(
     workspace: Workspace, chosen: Mapping[str, list[LabelledImage]], pool: str | None
 ) -> dict[str, list[Exported]]:
     """Images keep their original names, with part of their hash where two would clash."""
-    source_of = dict(workspace.db.execute("SELECT image, source FROM members WHERE pool = ?", [pool]).fetchall())
-    source_of |= dict(workspace.db.execute("SELECT image, source FROM real_images").fetchall())
+    source_of = workspace.ledger.members.sources(pool) if pool else {}
+    source_of |= workspace.ledger.real.sources()
 
     def plain_stem(image: LabelledImage) -> str:
         # Letters that the locale has no bytes for cannot be in a file's name.

@@ -1,5 +1,6 @@
 """A first look at the real data: its regime, its class balance, and contact sheets."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,11 +10,13 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from boxvet.files import replacing
 from boxvet.formats.yolo_labels import boxes_of
-from boxvet.labeling.studio.editor import class_colour
+from boxvet.labeling.pool.contents import REAL
+from boxvet.labeling.studio.label_config import class_colour
 from boxvet.metrics.regime import regime
 from boxvet.pipeline.datasets.real import NEAR_DUPLICATE
 from boxvet.shuffle import shuffle_key
 from boxvet.workspace import SPLITS, LabelledImage, Workspace
+from boxvet.workspace.ledger.tables.real import RealImage
 
 _COLUMNS, _TILES = 6, 24
 _TILE, _CAPTION, _GAP = 256, 18, 6
@@ -41,36 +44,25 @@ def first_look(workspace: Workspace) -> dict[str, Any]:
 
 def write_contact_sheets(workspace: Workspace) -> None:
     folder = workspace.root / "first-look"
-    # Images are named by hashes, so their order is a shuffle.
-    drawn = _tiles(workspace, "split = 'train' AND labels != '' ORDER BY image LIMIT ?", [_TILES])
-    _write_sheet(workspace, folder / "boxes.png", list(drawn.values()))
+    _write_sheet(workspace, folder / "boxes.png", workspace.ledger.real.training_images_with_boxes(_TILES))
 
-    query = "SELECT source, detail FROM findings WHERE scope = 'real' AND what = ?"
-    pairs = sorted(workspace.db.execute(query, [NEAR_DUPLICATE]), key=lambda pair: shuffle_key(pair[0], 0))
-    if sources := [source for pair in pairs[: _TILES // 2] for source in pair]:
-        alike = _tiles(workspace, f"source IN ({', '.join('?' * len(sources))})", sources)
-        _write_sheet(workspace, folder / "near-duplicates.png", [alike[source] for source in sources])
-
-
-def _tiles(workspace: Workspace, condition: str, values: Sequence[object]) -> dict[str, tuple[str, LabelledImage]]:
-    """Captions and images, by source."""
-    rows = workspace.db.execute(
-        f"""SELECT source, split, id || suffix, width, height, labels, crowds
-        FROM real_images JOIN images ON id = image WHERE {condition}""",
-        values,
-    )
-    return {source: (f"{split}: {source.rpartition('/')[2]}", LabelledImage(*image)) for source, split, *image in rows}
+    findings = workspace.ledger.findings.of_kind(REAL, NEAR_DUPLICATE)
+    shown = sorted(findings, key=lambda finding: shuffle_key(finding.source, 0))[: _TILES // 2]
+    # Each such finding names a pair of look-alikes, which go side by side.
+    if sources := [source for finding in shown for source in (finding.source, finding.detail)]:
+        by_source = {real.source: real for real in workspace.ledger.real.with_sources(sources)}
+        _write_sheet(workspace, folder / "near-duplicates.png", [by_source[source] for source in sources])
 
 
-def _write_sheet(workspace: Workspace, path: Path, tiles: Sequence[tuple[str, LabelledImage]]) -> None:
+def _write_sheet(workspace: Workspace, path: Path, tiles: Sequence[RealImage]) -> None:
     across, down = _TILE + _GAP, _TILE + _CAPTION + _GAP
-    sheet = Image.new(
-        "RGB", (min(len(tiles), _COLUMNS) * across + _GAP, -(-len(tiles) // _COLUMNS) * down + _GAP), "white"
-    )
+    columns, rows = min(len(tiles), _COLUMNS), math.ceil(len(tiles) / _COLUMNS)
+    sheet = Image.new("RGB", (columns * across + _GAP, rows * down + _GAP), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(11)
-    for index, (caption, image) in enumerate(tiles):
+    for index, real in enumerate(tiles):
+        caption = f"{real.split}: {real.source.rpartition('/')[2]}"
         left, top = _GAP + index % _COLUMNS * across, _GAP + index // _COLUMNS * down
-        tile = picture_with_boxes(workspace, image)
+        tile = picture_with_boxes(workspace, real.image)
         sheet.paste(tile, (left, top))
         pen.text((left, top + tile.height + 2), " ".join(caption.split())[:_CAPTION_LENGTH], fill="black", font=font)
     with replacing(path) as temporary:

@@ -2,11 +2,12 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from itertools import batched
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -23,7 +24,6 @@ from boxvet.pipeline.datasets.add import Added, finish_adding
 from boxvet.pipeline.datasets.generators.diffusion import Diffusion, DiffusionSampler
 from boxvet.pipeline.datasets.generators.paste import CutAndPaste
 from boxvet.workspace import Workspace
-from boxvet.workspace.findings import record_findings
 from boxvet.workspace.store import Incoming
 
 CUT_AND_PASTE, DIFFUSERS = "cut-and-paste", "diffusers"
@@ -66,9 +66,9 @@ def generate(
         raise BoxvetError(f"The generator is {CUT_AND_PASTE!r} or a boxvet.Diffusion, and not {generator!r}.")
 
     with workspace.lock(f"generate-{pool}"):
-        _check_settings(workspace, pool, json.dumps(settings))
-        query = "SELECT source FROM members WHERE pool = :pool UNION SELECT source FROM findings WHERE scope = :pool"
-        done = {source for (source,) in workspace.db.execute(query, {"pool": pool})}
+        _check_settings(workspace, pool, settings)
+        # Those that were left out count as made too.
+        done = {*workspace.ledger.members.sources(pool).values(), *workspace.ledger.findings.sources(pool)}
         missing = [index for index in range(count) if _source(index) not in done]
         new_images = 0
         if missing:
@@ -81,7 +81,7 @@ def generate(
                     advance(len(indices))
                     due = len(waiting) >= _IMAGES_PER_SAVE or time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES
                     if due or indices[-1] == missing[-1]:
-                        new_images += _take(workspace, pool, json.dumps(settings), waiting, held_out)
+                        new_images += _take(workspace, pool, settings, waiting, held_out)
                         waiting, saved_at = {}, time.monotonic()
     if pool not in workspace.pools():
         raise BoxvetError("The pipeline's safety checker blanked every picture. Change the prompt.")
@@ -92,13 +92,15 @@ def _source(index: int) -> str:
     return f"{index:06}.png"
 
 
-def _check_settings(workspace: Workspace, pool: str, settings: str) -> None:
-    row = workspace.db.execute("SELECT generator FROM pools WHERE name = ?", [pool]).fetchone()
-    if row and row["generator"] != settings:
-        made = f"was generated with {row['generator']}" if row["generator"] else "holds images from elsewhere"
-        raise BoxvetError(
-            f"The pool {pool} {made}. Name a new pool{', or use those settings' * bool(row['generator'])}."
-        )
+def _check_settings(workspace: Workspace, pool: str, settings: Mapping[str, Any]) -> None:
+    existing = workspace.ledger.pools.find(pool)
+    if existing is None:
+        return
+    if existing.generate_settings is None:
+        raise BoxvetError(f"The pool {pool} holds images from elsewhere. Name a new pool.")
+    earlier = json.dumps(existing.generate_settings)
+    if earlier != json.dumps(settings):
+        raise BoxvetError(f"The pool {pool} was generated with {earlier}. Name a new pool, or use those settings.")
 
 
 def _paste(workspace: Workspace, seed: int) -> Draw:
@@ -122,13 +124,13 @@ def _diffuse(workspace: Workspace, settings: Diffusion, seed: int) -> Draw:
     return draw
 
 
-def _take(workspace: Workspace, pool: str, settings: str, drawn: Drawn, held_out: HeldOut) -> int:
+def _take(workspace: Workspace, pool: str, settings: Mapping[str, Any], drawn: Drawn, held_out: HeldOut) -> int:
     made = {source: (picture, rows) for source, (picture, rows) in drawn.items() if picture}
     blanked = [Finding("blanked by the safety checker", source) for source in drawn if source not in made]
     if not made:
         if pool in workspace.pools():
-            with workspace.transaction():
-                record_findings(workspace, pool, blanked)
+            with workspace.transaction() as transaction:
+                transaction.findings.record(pool, blanked)
         return 0
     pictures = (Incoming(np.asarray(picture.convert("RGB"))) for picture, _ in made.values())
     labels = [rows for _, rows in made.values() if rows is not None]

@@ -14,6 +14,7 @@ from boxvet.files import printable, write_file
 from boxvet.formats.dataset import Dataset
 from boxvet.formats.measuring import measure
 from boxvet.formats.reading import read_annotations
+from boxvet.labeling.pool.contents import REAL
 from boxvet.layout import CONFIG_FILE, LEDGER_FILE, OWN_FOLDERS, STORE_FOLDER, UNFINISHED_LEDGER
 from boxvet.pipeline.datasets.class_rules import plan_attachments, plan_classes
 from boxvet.pipeline.datasets.curation import Curation, curate
@@ -22,7 +23,8 @@ from boxvet.pipeline.datasets.real import choose_splits, store_real
 from boxvet.pipeline.studies.results import OUTDATED_FILE, RESULTS_FILE
 from boxvet.workspace import Workspace
 from boxvet.workspace.config import Config, render_config
-from boxvet.workspace.findings import FINDINGS_FILE, record_findings, write_findings
+from boxvet.workspace.findings_file import FINDINGS_FILE, write_findings
+from boxvet.workspace.ledger.tables.real import DatasetDescription
 
 # boxvet replaces and deletes what stands under these names.
 _OWN_NAMES = sorted({*OWN_FOLDERS, RESULTS_FILE, OUTDATED_FILE, FINDINGS_FILE} - {STORE_FOLDER})
@@ -86,17 +88,14 @@ def fill_workspace(
         for old, (name, new) in enumerate(zip(dataset.classes, new_class_of, strict=True))
         if old not in vehicles_of
     ]
-    with workspace.transaction():
-        workspace.db.execute(
-            "INSERT INTO workspace VALUES (?, ?, ?)", [secrets.token_hex(8), printable(dataset.name), dataset.format]
-        )
-        workspace.db.executemany("INSERT INTO classes VALUES (?, ?)", enumerate(classes))
-        workspace.db.executemany("INSERT INTO class_aliases VALUES (?, ?)", aliases)
+    description = DatasetDescription(secrets.token_hex(8), printable(dataset.name), dataset.format)
+    with workspace.transaction() as transaction:
+        transaction.real.describe(description, classes, aliases)
     findings = list(dataset.findings)
     samples = choose_splits(dataset.samples, split, findings)
     store_real(workspace, curate(samples, curation, vehicles_of, new_class_of, findings), resplit, findings)
-    with workspace.transaction():
-        record_findings(workspace, "real", findings)
+    with workspace.transaction() as transaction:
+        transaction.findings.record(REAL, findings)
 
 
 @contextmanager

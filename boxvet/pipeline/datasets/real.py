@@ -17,6 +17,7 @@ from boxvet.labeling.pool.old_leaks import leave_copies_out_of_training
 from boxvet.pipeline.datasets.curation import Curated
 from boxvet.pipeline.datasets.splitting import draw_missing_splits, groups_of, related_pairs
 from boxvet.workspace import SPLITS, Workspace
+from boxvet.workspace.ledger.tables.real import NewRealImage
 from boxvet.workspace.store import Incoming, Taken
 
 NEAR_DUPLICATE = "near-duplicate of an image in another split"
@@ -32,12 +33,13 @@ class _Kept(NamedTuple):
 
 def choose_splits(samples: Sequence[Sample], rules: Sequence[str], findings: list[Finding]) -> list[Sample]:
     """Leaves out a split that nobody labelled, then applies the first rule that fits, such as "val=*/hamburg/*"."""
-    labelled = {sample.split for sample in samples if len(sample.boxes) or len(sample.crowds)} | {"train"}
-    findings += [
-        Finding(f"{s.split} split has no box at all, left out", s.source) for s in samples if s.split not in labelled
-    ]
-    samples = [sample for sample in samples if sample.split in labelled]
-    findings += [Finding("no label file, taken as background", s.source) for s in samples if not s.has_labels]
+    labelled_splits = {sample.split for sample in samples if len(sample.boxes) or len(sample.crowds)} | {"train"}
+    for sample in samples:
+        if sample.split not in labelled_splits:
+            findings.append(Finding(f"{sample.split} split has no box at all, left out", sample.source))
+        elif not sample.has_labels:
+            findings.append(Finding("no label file, taken as background", sample.source))
+    samples = [sample for sample in samples if sample.split in labelled_splits]
     moved: dict[int, str] = {}
     for rule in rules:
         split, _, pattern = rule.partition("=")
@@ -55,21 +57,23 @@ def choose_splits(samples: Sequence[Sample], rules: Sequence[str], findings: lis
 def store_real(workspace: Workspace, curated: list[Curated], resplit: bool, findings: list[Finding]) -> None:
     kept = _store_once(workspace, curated, findings)
     if not kept:
-        raise BoxvetError(f"No image of the dataset can be used{f': {findings[-1].what}' if findings else ''}.")
+        cause = f": {findings[-1].what}" if findings else ""
+        raise BoxvetError(f"No image of the dataset can be used{cause}.")
     sources = [item.source for item in kept]
     pairs = related_pairs(sources, stack_thumbnails(item.taken.original.thumbnail for item in kept))
     given = ["train" if resplit else item.split for item in kept]
     splits = draw_missing_splits(given, sources, groups_of(pairs, len(kept)))
     if not resplit:
-        moved = zip(sources, given, splits, strict=True)
-        findings += [Finding(f"drawn from train for the missing {new} split", s) for s, old, new in moved if old != new]
+        for source, given_split, split in zip(sources, given, splits, strict=True):
+            if split != given_split:
+                findings.append(Finding(f"drawn from train for the missing {split} split", source))
 
     rows = [
-        (k.taken.image.id, split, k.source, k.labels, k.crowds, _uncropped(k.taken))
-        for k, split in zip(kept, splits, strict=True)
+        NewRealImage(item.taken.image.id, split, item.source, item.labels, item.crowds, _uncropped(item.taken))
+        for item, split in zip(kept, splits, strict=True)
     ]
-    with workspace.transaction():
-        workspace.db.executemany("INSERT INTO real_images VALUES (?, ?, ?, ?, ?, ?)", rows)
+    with workspace.transaction() as transaction:
+        transaction.real.add(rows)
     _check_each_split_has_boxes(workspace)
     copies = {finding.source for finding in leave_copies_out_of_training(workspace)}
     # The copies may have held all the boxes.
@@ -78,7 +82,9 @@ def store_real(workspace: Workspace, curated: list[Curated], resplit: bool, find
     stays = np.array([source not in copies for source in sources])
     findings += _near_duplicates(pairs[stays[pairs].all(axis=1)], sources, splits)
     with_crowds = [item.source for item in kept if item.crowds and item.source not in copies]
-    findings += [Finding("crowd or difficult region: not taught, and ignored in scoring", s) for s in with_crowds]
+    findings += [
+        Finding("crowd or difficult region: not taught, and ignored in scoring", source) for source in with_crowds
+    ]
 
 
 def _check_each_split_has_boxes(workspace: Workspace) -> None:
@@ -126,5 +132,9 @@ def _near_duplicates(pairs: Integers, sources: Sequence[str], splits: Sequence[s
 
 
 def _crowd_rows(crowds: Boxes, class_count: int) -> str:
-    rows = [[c, *box] for own, *box in crowds.to_rows() for c in (range(class_count) if own == ANY_CLASS else [own])]
+    """A crowd region that names no class stands for one of each."""
+    rows = []
+    for own_class, *box in crowds.to_rows():
+        class_ids = range(class_count) if own_class == ANY_CLASS else [own_class]
+        rows += [[class_id, *box] for class_id in class_ids]
     return format_labels(Boxes.from_rows(rows))

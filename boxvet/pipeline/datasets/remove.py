@@ -1,24 +1,21 @@
 """Takes images out of a pool again, as long as nobody has worked on them."""
 
 import shutil
+from collections.abc import Container
 
 from boxvet.console import note
-from boxvet.labeling.pool.contents import state_counts
-from boxvet.labeling.proposals.proposals import UNTOUCHED
 from boxvet.labeling.pull import pull
-from boxvet.labeling.review.recording import Changes
 from boxvet.labeling.studio.embedded.server import EmbeddedServer
 from boxvet.labeling.studio.pictures import shared_folder
-from boxvet.labeling.studio.projects import connect_for, find_project, last_project
-from boxvet.labeling.sync.fetch import refresh
-from boxvet.labeling.sync.in_hand import abandoned_tasks
-from boxvet.labeling.sync.revise import delete_tasks
+from boxvet.labeling.studio.projects import connect_for, open_project
+from boxvet.labeling.sync.withdraw import withdraw_tasks_of
 from boxvet.pipeline.studies.results import write_results
+from boxvet.terms import Handling, State
 from boxvet.workspace import Workspace
-from boxvet.workspace.findings import write_findings
+from boxvet.workspace.findings_file import write_findings
+from boxvet.workspace.locks import PoolLock
 
-_UNANSWERED = """members.state IN ('pending', 'spare')
-    AND NOT EXISTS (SELECT 1 FROM review_events WHERE pool = members.pool AND image = members.image AND round >= 0)"""
+_REMOVABLE = (State.PENDING, State.SPARE)
 
 
 def remove(workspace: Workspace, *, pool: str, provided: bool = False) -> int:
@@ -26,59 +23,53 @@ def remove(workspace: Workspace, *, pool: str, provided: bool = False) -> int:
 
     Images whose labels were provided go only with `provided`. A pool that is left empty goes too.
     """
-    workspace.pools([pool])
-    pull(workspace, [pool], everything=True)
-    with workspace.lock_pool(pool):
+    workspace.check_pool(pool)
+    pull(workspace, [pool], full=True)
+    with workspace.lock_pool(pool) as lock:
         # The tasks go first, since only the server knows at that very moment whether someone is at one.
-        in_hand = _withdraw_tasks(workspace, pool)
-        with workspace.transaction():
-            removed = _remove_members(workspace, pool, provided, in_hand)
+        in_hand = _withdraw_tasks(lock)
+        removed = _remove_members(lock, (*_REMOVABLE, State.PROVIDED) if provided else _REMOVABLE, kept=in_hand)
     if in_hand:
         note(
             f"{len(in_hand)} images stay in {pool}, because someone has their tasks open or has begun them. "
             "A task that is only open can be removed in five minutes."
         )
     pull(workspace, [pool])
-    if not state_counts(workspace, pool):
-        with workspace.lock_pool(pool), workspace.transaction():
-            for table, column in (("projects", "pool"), ("findings", "scope"), ("pools", "name")):
-                workspace.db.execute(f"DELETE FROM {table} WHERE {column} = ?", [pool])
-            served = (EmbeddedServer(workspace).served / pool, shared_folder(workspace, pool))
-            for folder in filter(None, (workspace.root / "pools" / pool, *served)):
-                shutil.rmtree(folder, ignore_errors=True)
-        write_findings(workspace)
+    if not workspace.ledger.members.count(pool):
+        _delete_pool(workspace, pool)
     write_results(workspace)
     return removed
 
 
-def _withdraw_tasks(workspace: Workspace, pool: str) -> set[str]:
-    """Delete the tasks of the unanswered images. Returns the images whose tasks stay because someone is at them."""
-    if not last_project(workspace, pool):
+def _withdraw_tasks(lock: PoolLock) -> set[str]:
+    """Returns the images whose tasks stay because someone is at them."""
+    workspace, pool = lock.workspace, lock.pool
+    if not workspace.ledger.projects.last(pool):
         return set()
     with connect_for(workspace, [pool]) as studio:
-        if (project := find_project(workspace, studio, pool)) is None:
+        if (project := open_project(lock, studio)) is None:
             return set()
-        query = f"""SELECT task_id, tasks.image FROM tasks JOIN members ON members.image = tasks.image AND pool = ?
-            WHERE project = ? AND answers + skips = 0 AND {_UNANSWERED}"""
-        task_ids = {task_id for task_id, _ in workspace.db.execute(query, [pool, project.row])}
-        abandoned = task_ids & abandoned_tasks(project)
-        delete_tasks(project, task_ids - abandoned)
-        delete_tasks(project, abandoned, abandoned=True)
-        refresh(project, Changes())
-        return {image for _, image in workspace.db.execute(query, [pool, project.row])}
+        unanswered = workspace.ledger.members.unanswered(pool)
+        return withdraw_tasks_of(project, {member.image for member in unanswered if member.state in _REMOVABLE})
 
 
-def _remove_members(workspace: Workspace, pool: str, provided: bool, kept: set[str]) -> int:
-    db = workspace.db
-    unanswered = db.execute(
-        f"""SELECT image, EXISTS (SELECT 1 FROM review_events WHERE pool = members.pool AND image = members.image)
-        FROM members WHERE pool = ? AND (({_UNANSWERED}) OR (state = 'provided' AND ?))""",
-        [pool, provided],
-    ).fetchall()
-    unseen = [(pool, image) for image, was_check in unanswered if not was_check and image not in kept]
-    for table in ("requests", "members"):
-        db.executemany(f"DELETE FROM {table} WHERE pool = ? AND image = ?", unseen)
-    # The answers to an image's check task must stay, so the image is only left out.
-    checked = [(pool, image) for image, was_check in unanswered if was_check and image not in kept]
-    change = f"UPDATE members SET state = 'skipped', reason = 'removed' WHERE pool = ? AND image = ? AND {UNTOUCHED}"
-    return len(unseen) + db.executemany(change, checked).rowcount
+def _remove_members(lock: PoolLock, states: Container[State], kept: Container[str]) -> int:
+    pool = lock.pool
+    with lock.workspace.transaction() as transaction:
+        members = transaction.members
+        leaving = [member for member in members.unanswered(pool) if member.state in states and member.image not in kept]
+        deleted = [member.image for member in leaving if not member.has_answered_check]
+        members.delete(pool, deleted)
+        # The answers to an image's check task must stay, so such an image is only left out.
+        left_out = {member.image for member in leaving} & {member.image for member in members.untouched(pool)}
+        members.set_handling(pool, left_out, Handling.REMOVED, reason="removed")
+    return len(deleted) + len(left_out)
+
+
+def _delete_pool(workspace: Workspace, pool: str) -> None:
+    with workspace.lock_pool(pool), workspace.transaction() as transaction:
+        transaction.pools.delete(pool)
+        folders = [workspace.pool_folder(pool), EmbeddedServer(workspace).served / pool, shared_folder(workspace, pool)]
+        for folder in filter(None, folders):
+            shutil.rmtree(folder, ignore_errors=True)
+    write_findings(workspace)

@@ -19,8 +19,8 @@ from boxvet.labeling.pool.contents import usable_images
 from boxvet.labeling.prelabel import prelabel
 from boxvet.labeling.proposals.teacher import current_teacher, train_teacher
 from boxvet.labeling.studio.access import StudioAccess, studio_down, studio_up
+from boxvet.labeling.studio.annotator import sign_up
 from boxvet.labeling.studio.connection import connect_embedded
-from boxvet.labeling.studio.projects import last_project
 from boxvet.layout import LEDGER_FILE
 from boxvet.pipeline.audit.answers import pull_reviewed
 from boxvet.pipeline.datasets.curation import Curation
@@ -140,9 +140,9 @@ def _toy_dataset(folder: Path, size: _Size) -> Dataset:
 
 def _part_of(dataset: Dataset, size: _Size) -> Dataset:
     shuffled = sorted(dataset.samples, key=lambda sample: shuffle_key(sample.source, 0))
-    samples = [
-        sample for split, most in size.images.items() for sample in [s for s in shuffled if s.split == split][:most]
-    ]
+    samples = []
+    for split, most in size.images.items():
+        samples += [sample for sample in shuffled if sample.split == split][:most]
     if len(samples) < len(shuffled):
         note(f"To stay quick, the demo uses {len(samples)} of the dataset's {len(shuffled)} images.")
     return replace(dataset, samples=samples)
@@ -164,15 +164,15 @@ def _audit(
     truth: dict[str, Boxes | None],
     review: Callable[[StudioAccess, int], None] | None,
 ) -> None:
-    project = last_project(workspace, pool)
+    project = workspace.ledger.projects.last(pool)
     assert project, "prelabel has just pushed this pool"
-    with connect_embedded(workspace) as studio, simulated.sign_up(studio) as annotator:
-        if review and simulated.audit(workspace, annotator, project[1], truth, leave=_LEFT_FOR_A_PERSON):
+    with connect_embedded(workspace) as studio, sign_up(studio) as annotator:
+        if review and simulated.audit(workspace, annotator, project.project_id, truth, leave=_LEFT_FOR_A_PERSON):
             review(studio_up(workspace), _LEFT_FOR_A_PERSON)
         # Again after each pull, which may queue images for a deciding answer.
         while True:
             pull_reviewed(workspace, pools=[pool])
-            if not simulated.audit(workspace, annotator, project[1], truth):
+            if not simulated.audit(workspace, annotator, project.project_id, truth):
                 return
 
 

@@ -1,133 +1,94 @@
 """A simulated annotator, who answers from known boxes. For demos, tests and benchmarks."""
 
-import json
 import secrets
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 
-import httpx
-
-from boxvet.boxes import Boxes
-from boxvet.errors import BoxvetError
-from boxvet.formats.label_studio import REJECT
+from boxvet.boxes import Boxes, Rectangle, Regions
 from boxvet.labeling.maths.edits import Work, pair_up, work
 from boxvet.labeling.maths.right_box import Tolerance
-from boxvet.labeling.policy.apply import steer
-from boxvet.labeling.proposals.proposals import PROPOSED
-from boxvet.labeling.review.edits import Regions, as_boxes
-from boxvet.labeling.review.recording import Changes, identify, record_tasks
-from boxvet.labeling.review.rounds import shown_regions
-from boxvet.labeling.studio.client import Json, NotFound, Studio
-from boxvet.labeling.studio.editor import editor_regions, task_key
+from boxvet.labeling.policy.apply import apply_policy
+from boxvet.labeling.review.edits import as_boxes, as_regions
+from boxvet.labeling.review.recording import Changes, record_tasks
+from boxvet.labeling.review.tasks import Shape, Submission, Task, as_moment
+from boxvet.labeling.studio.annotator import submit, take_next_task
+from boxvet.labeling.studio.client import Studio
+from boxvet.labeling.studio.tasks import ProjectTasks, SentTask
+from boxvet.terms import RequestKey
 from boxvet.workspace import Workspace
 
-_LONG_AGO = "2000-01-01T00:00:00Z"
-_REJECTION = {"from_name": "verdict", "to_name": "image", "type": "choices", "value": {"choices": [REJECT]}}
+_ANNOTATOR = "simulated"
 
 type Truth = Mapping[str, Boxes | None]
 """The true boxes by source, or None for an image to reject."""
 
 
-def sign_up(studio: Studio, name: str = "simulated-annotator") -> Studio:
-    """Join by the invitation link, as a colleague would, so that the ledger names who answered."""
-    invitation = studio.call("GET", "/api/invite")["token"]
-    with httpx.Client(base_url=studio.url, trust_env=False, timeout=60) as browser:
-        page = f"/user/signup/?token={invitation}"
-        browser.get(page)
-        form = {
-            "email": f"{name}-{secrets.token_hex(4)}@boxvet.invalid",
-            "password": secrets.token_urlsafe(),
-            "csrfmiddlewaretoken": browser.cookies.get("csrftoken"),
-            "how_find_us": "Other",
-        }
-        browser.post(page, data=form)
-        token = browser.get("/api/current-user/token")
-    if not token.is_success:
-        raise BoxvetError(f"The simulated annotator could not sign up at {studio.url}.")
-    return Studio(studio.url, token.json()["token"])
-
-
 def correct(shown: Regions, truth: Boxes, tolerance: Tolerance) -> Regions:
     """Leave the right boxes alone, and mend, delete or draw the others in the cheapest way."""
-    region_ids, true_rows = list(shown), truth.to_rows()
+    region_ids = list(shown)
     pairs = {pair.true: pair for pair in pair_up(as_boxes(shown), truth, tolerance)}
     answer: Regions = {}
-    for index, true_row in enumerate(true_rows):
+    for index, true_box in enumerate(as_regions(truth).values()):
         pair = pairs.get(index)
         if pair is None:
-            answer[f"drawn{secrets.token_hex(4)}"] = true_row
+            answer[f"drawn{secrets.token_hex(4)}"] = true_box
             continue
         region_id = region_ids[pair.proposed]
-        answer[region_id] = true_row if pair.needs_adjusting else [true_row[0], *shown[region_id][1:]]
+        answer[region_id] = true_box if pair.needs_adjusting else shown[region_id]._replace(class_id=true_box.class_id)
     return answer
 
 
-def audit(workspace: Workspace, annotator: Studio, project: int, truth: Truth, leave: int = 0) -> int:
+def audit(workspace: Workspace, annotator: Studio, project_id: int, truth: Truth, leave: int = 0) -> int:
     """Answer all but `leave` of a project's open tasks, and return how many."""
-    open_ids = [task["id"] for task in annotator.list_tasks(project) if not task["total_annotations"]][leave:]
-    for tasks in annotator.fetch_tasks(project, open_ids, predictions=True):
-        for task in tasks:
-            _submit(workspace, annotator, task, truth)
+    tasks = ProjectTasks(annotator, project_id, workspace.classes)
+    open_ids = [task.id for task in tasks.listed() if not task.answers][leave:]
+    for task in tasks.as_sent(open_ids):
+        _answer_task(workspace, annotator, task, truth)
     return len(open_ids)
 
 
-def work_queue(workspace: Workspace, annotator: Studio, project: int, truth: Truth, count: int) -> list[Json]:
-    """Answer up to `count` tasks as "Label All Tasks" serves them, and return those."""
-    tasks = []
-    with suppress(NotFound):
-        for _ in range(count):
-            tasks.append(annotator.call("GET", f"/api/projects/{project}/next/"))
-            _submit(workspace, annotator, tasks[-1], truth)
+def work_queue(workspace: Workspace, annotator: Studio, project_id: int, truth: Truth, count: int) -> list[SentTask]:
+    """Answer up to `count` tasks as the queue serves them, and return those."""
+    tasks: list[SentTask] = []
+    while len(tasks) < count and (task := take_next_task(annotator, project_id)):
+        _answer_task(workspace, annotator, task, truth)
+        tasks.append(task)
     return tasks
 
 
-def _submit(workspace: Workspace, annotator: Studio, task: Json, truth: Truth) -> None:
-    if identity := identify(workspace, task):
-        pool, image, round_number = identity
-        shown = shown_regions(workspace, pool, image, round_number)
-        result, done = _answer(workspace, pool, image, shown, truth[task["data"]["source"]])
-        annotation = {"result": result, "parent_prediction": task["predictions"][0]["id"], "lead_time": done.seconds}
-        annotator.call("POST", f"/api/tasks/{task['id']}/annotations/", json=annotation)
-
-
-def _answer(
-    workspace: Workspace, pool: str, image: str, shown: Regions, truth: Boxes | None
-) -> tuple[list[Json], Work]:
-    """The result that the editor would submit, and the work that it took."""
-    if truth is None:
-        return [*editor_regions(shown, workspace.classes), _REJECTION], Work(len(shown))
-    width, height = workspace.db.execute("SELECT width, height FROM images WHERE id = ?", [image]).fetchone()
-    tolerance = Tolerance(workspace.policy(pool).wrong_iou, (width, height))
-    answer = correct(shown, truth, tolerance)
-    return editor_regions(answer, workspace.classes), work(as_boxes(shown), truth, tolerance)
-
-
-def next_in_queue(workspace: Workspace, pool: str, count: int) -> list[str]:
-    """The sources of the pending images that a server would serve next."""
-    query = f"SELECT source FROM {PROPOSED} WHERE members.pool = ? AND state = 'pending' ORDER BY place, source LIMIT ?"
-    return [source for (source,) in workspace.db.execute(query, [pool, count])]
-
-
 def review_without_server(workspace: Workspace, pool: str, sources: Sequence[str], truth: Truth) -> list[Work]:
-    """Answer these proposals and steer, as a pull would. Only wrong boxes are touched; a second answer is an edit."""
-    now = datetime.now(UTC).isoformat()
+    """Answer these images' proposals and apply the policy, as a pull would. A second answer is an edit."""
+    now = as_moment(datetime.now(UTC))
     tasks, done = [], []
-    members = workspace.db.execute(
-        f"""SELECT source, members.image, version, regions FROM {PROPOSED}
-        WHERE members.pool = ? AND source IN (SELECT value FROM json_each(?))""",
-        [pool, json.dumps(list(sources))],
-    )
-    for source, image, version, regions in members.fetchall():
-        result, own_work = _answer(workspace, pool, image, json.loads(regions), truth[source])
+    for proposal in workspace.ledger.proposals.with_sources(pool, sources):
+        key, true_boxes = RequestKey(pool, proposal.image), truth[proposal.source]
+        regions, own_work = _review(workspace, key, proposal.regions, true_boxes)
+        shapes = [Shape(name, workspace.classes[box.class_id], Rectangle.of(box)) for name, box in regions.items()]
+        submission = Submission(
+            proposal.image, now, _ANNOTATOR, own_work.seconds, shapes=shapes, is_rejection=true_boxes is None
+        )
+        tasks.append(Task(key, proposal.image, now, proposal.version, submissions=[submission]))
         done.append(own_work)
-        stamp = {"id": image, "created_at": _LONG_AGO, "updated_at": now}
-        answer = {"parent_prediction": 1, "lead_time": own_work.seconds, "completed_by": {"email": "simulated"}}
-        answer["result"] = result
-        data = {"pool": pool, "key": task_key(image, 0), "version": version}
-        tasks.append(stamp | {"data": data, "annotations": [stamp | answer]})
-    with workspace.lock_pool(pool):
-        with workspace.transaction():
-            record_tasks(workspace, tasks, Changes(), {}, live=False)
-        steer(workspace, pool)
+    with workspace.lock_pool(pool) as lock:
+        with workspace.transaction() as transaction:
+            record_tasks(workspace, transaction, tasks, Changes(), live=False)
+        apply_policy(lock)
     return done
+
+
+def _answer_task(workspace: Workspace, annotator: Studio, task: SentTask, truth: Truth) -> None:
+    if task.key is None or not workspace.ledger.requests.has(task.key):
+        return
+    request = workspace.ledger.requests.content(task.key)
+    true_boxes = truth[request.source]
+    regions, done = _review(workspace, task.key, request.regions, true_boxes)
+    submit(annotator, task, regions, workspace.classes, is_rejection=true_boxes is None, seconds=done.seconds)
+
+
+def _review(workspace: Workspace, key: RequestKey, shown: Regions, truth: Boxes | None) -> tuple[Regions, Work]:
+    """The boxes that the annotator leaves, and the work that it took."""
+    if truth is None:
+        return shown, Work(len(shown))
+    picture = workspace.ledger.images.get(key.image)
+    tolerance = Tolerance(workspace.policy(key.pool).wrong_iou, (picture.width, picture.height))
+    return correct(shown, truth, tolerance), work(as_boxes(shown), truth, tolerance)

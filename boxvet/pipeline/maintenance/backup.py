@@ -3,31 +3,24 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
 from boxvet.console import note
 from boxvet.errors import BoxvetError, refuse_all
-from boxvet.files import is_damaged_database, is_empty, replacing, write_file
+from boxvet.files import is_empty, write_file
 from boxvet.labeling.studio.embedded.server import EmbeddedServer
 from boxvet.layout import LEDGER_FILE, LINKS_PARTED
 from boxvet.pipeline.audit.answers import pull_if_possible
 from boxvet.pipeline.maintenance.backup_files import copy_files
-from boxvet.pipeline.maintenance.doctor.integrity import ledger_damage
 from boxvet.workspace import Workspace
-from boxvet.workspace.checkpoints import kept_weights
 from boxvet.workspace.full_disk import is_refused_write
+from boxvet.workspace.ledger.backups import copy_ledger, has_work_missing_from, is_sound_ledger, weights_named_in
+from boxvet.workspace.ledger.damage import ledger_damage
 
 _MARKER = "backup.txt"
-# Rows that are only ever added.
-_WORK = (
-    "SELECT pool, image, task, answer, answered_at, verdict FROM review_events",
-    "SELECT id FROM images",
-    "SELECT id FROM runs",
-    "SELECT weights FROM teachers",
-)
 
 
 def backup(workspace: Workspace, out: Path | str, *, pull: bool = True) -> Path:
@@ -44,7 +37,8 @@ def backup(workspace: Workspace, out: Path | str, *, pull: bool = True) -> Path:
     if pull:
         _pull(workspace)
     # The lock is the backup's, as the workspace's own disk may take no file.
-    with _writing_to(out), FileLock(out / ".backup.lock"), _at_one_moment(workspace):
+    with _writing_to(out), FileLock(out / ".backup.lock"), workspace.ledger.at_one_moment():
+        # Files are written before the ledger names them, so the copy lacks none that it names at this moment.
         problems = _renew(workspace, out)
     if problems:
         raise refuse_all(f"The backup {out} has all that could be copied, but is incomplete.", problems)
@@ -95,30 +89,20 @@ def _pull(workspace: Workspace) -> None:
             server.stop()
 
 
-@contextmanager
-def _at_one_moment(workspace: Workspace) -> Iterator[None]:
-    """The ledger is read as it is now. Files are written before it names them, so the copy lacks none."""
-    workspace.db.execute("BEGIN")
-    try:
-        workspace.db.execute("SELECT 1 FROM workspace").fetchall()
-        yield
-    finally:
-        workspace.db.rollback()
-
-
 def _renew(workspace: Workspace, out: Path) -> list[str]:
     """Returns what the backup lacks."""
     has_ledger = _has_sound_ledger(out)
-    damage = ledger_damage(workspace)
+    damage = ledger_damage(workspace.ledger)
     if has_ledger and damage:
         raise BoxvetError(f"The backup keeps the ledger that it has, and not the workspace's. {damage}")
     finished_weights = []
     if has_ledger:
-        with closing(sqlite3.connect(out / LEDGER_FILE, timeout=120)) as earlier:
-            _refuse_to_lose_work(workspace, earlier, out)
-            finished_weights = kept_weights(earlier)
+        _refuse_to_lose_work(workspace, out)
+        finished_weights = weights_named_in(out / LEDGER_FILE)
     problems = copy_files(workspace, out, finished_weights)
-    _copy_ledger(workspace, out / LEDGER_FILE)
+    # So that a power cut cannot leave a ledger whose pictures never reached the disk.
+    os.sync()
+    copy_ledger(workspace.ledger, out / LEDGER_FILE)
     if damage:
         problems.append(f"The ledger is copied as it is. {damage}")
     return problems
@@ -128,36 +112,18 @@ def _has_sound_ledger(out: Path) -> bool:
     """A damaged one is moved aside, since it can be neither compared nor written over."""
     if not (out / LEDGER_FILE).exists():
         return False
-    if not is_damaged_database(out / LEDGER_FILE):
-        with closing(sqlite3.connect(out / LEDGER_FILE, timeout=120)) as db:
-            if db.execute("PRAGMA user_version").fetchone()[0]:
-                return True
+    if is_sound_ledger(out / LEDGER_FILE):
+        return True
     for file in out.glob(f"{LEDGER_FILE}*"):
         file.replace(out / f"damaged-{file.name}")
     note(f"The ledger of {out} was damaged. It is made anew, and the old one is kept as damaged-{LEDGER_FILE}.")
     return False
 
 
-def _refuse_to_lose_work(workspace: Workspace, earlier: sqlite3.Connection, out: Path) -> None:
+def _refuse_to_lose_work(workspace: Workspace, out: Path) -> None:
     """As when someone went on working in the backup, or the workspace was put back from an older one."""
-    for query in _WORK:
-        ours = set(map(tuple, workspace.db.execute(query)))
-        if not all(row in ours for row in earlier.execute(query)):
-            raise BoxvetError(
-                f"{out} holds answers, pictures, teachers or runs that this workspace lacks, and they would be lost. "
-                "Name another folder."
-            )
-
-
-def _copy_ledger(workspace: Workspace, target: Path) -> None:
-    # So that a power cut cannot leave a ledger whose pictures never reached the disk.
-    os.sync()
-    if not target.exists():
-        with replacing(target) as temporary, closing(sqlite3.connect(temporary)) as fresh:
-            workspace.db.backup(fresh)
-        return
-    # In one transaction, as someone may have the backup open.
-    with closing(sqlite3.connect(target, timeout=120)) as earlier:
-        workspace.db.backup(earlier)
-        # Closing would do this too, but say nothing if the disk is full.
-        earlier.execute("PRAGMA wal_checkpoint")
+    if has_work_missing_from(out / LEDGER_FILE, workspace.ledger):
+        raise BoxvetError(
+            f"{out} holds answers, pictures, teachers or runs that this workspace lacks, and they would be lost. "
+            "Name another folder."
+        )

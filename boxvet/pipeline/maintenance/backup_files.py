@@ -10,8 +10,9 @@ from boxvet.files import replacing, some_of, walk, write_file
 from boxvet.layout import CONFIG_FILE, STORE_FOLDER
 from boxvet.suggestions import command_line
 from boxvet.workspace import Workspace
-from boxvet.workspace.checkpoints import is_whole, kept_weights
+from boxvet.workspace.checkpoints import is_whole
 from boxvet.workspace.copies import Copier
+from boxvet.workspace.ledger.backups import kept_weights
 
 _EARLIER_CONFIG = "boxvet-earlier.toml"
 _TRAINING_FOLDERS = ("teachers", "runs")
@@ -36,7 +37,7 @@ def copy_files(workspace: Workspace, out: Path, finished_weights: Sequence[str])
 def _copy_pictures(workspace: Workspace, out: Path) -> list[str]:
     """Returns those in use that the backup has no good copy of."""
     copier = Copier(workspace.store)
-    names = [name for (name,) in workspace.db.execute("SELECT id || suffix FROM images")]
+    names = workspace.ledger.images.names()
     folder = out / STORE_FOLDER
     lacking = [name for name in tracked("Copying", names) if not copier.place(name, f"{folder}/{name[:2]}/{name}")]
     if only_here := sorted(set(copier.damaged_originals) - set(lacking)):
@@ -49,7 +50,7 @@ def _copy_pictures(workspace: Workspace, out: Path) -> list[str]:
 
 def _copy_trainings(workspace: Workspace, out: Path, finished_weights: Sequence[str]) -> list[str]:
     """Returns the weights of teachers and finished runs that are damaged in the backup."""
-    root, kept = workspace.root, kept_weights(workspace.db)
+    root, kept = workspace.root, kept_weights(workspace.ledger)
     finished = {Path(weights).parts[:2] for weights in finished_weights}
     folders = [root / name for name in _TRAINING_FOLDERS if (root / name).is_dir()]
     for file in tracked("Copying", [file for folder in folders for file in walk(folder, _REMADE_FOLDERS)]):

@@ -1,7 +1,7 @@
 """The command that moves a workspace on."""
 
 from boxvet.labeling.pool.contents import images_left
-from boxvet.labeling.sync.send import awaits_proposals, tasks_to_send
+from boxvet.labeling.sync.send import has_tasks_to_send
 from boxvet.pipeline.studies.mixes import Mixer, outdated_mixes
 from boxvet.pipeline.studies.results import entries
 from boxvet.pipeline.studies.train_command import first_runs_command, renewal_command, still_outdated
@@ -24,14 +24,14 @@ def next_command(workspace: Workspace) -> str | None:
 def audit_command(workspace: Workspace) -> str | None:
     """None once there are pools, and their audits are finished."""
     pools = workspace.pools()
-    has_teacher = workspace.db.execute("SELECT 1 FROM teachers").fetchone() is not None
-    needs_teacher = not pools or any(awaits_proposals(workspace, pool) for pool in pools)
+    has_teacher = workspace.ledger.teachers.latest() is not None
+    needs_teacher = not pools or any(workspace.ledger.members.await_proposals(pool) for pool in pools)
     if needs_teacher and not has_teacher:
         return command_line("teacher")
     if not pools:
         return command_line("prelabel", "IMAGES", "--pool", "NAME")
     for pool in pools:
-        if tasks_to_send(workspace, pool):
+        if has_tasks_to_send(workspace, pool):
             return command_line("prelabel", "--pool", pool)
     if any(images_left(workspace, pool) for pool in pools):
         return command_line("pull-reviewed")

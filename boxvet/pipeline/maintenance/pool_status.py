@@ -1,91 +1,82 @@
-"""How an audit is going: what annotators change, and how long the rest will take."""
+"""How one pool's audit is going: what annotators change, and how long the rest will take."""
 
-import json
-import statistics
 from dataclasses import asdict
 from typing import Any
 
-from boxvet.labeling.policy.certificate import current_bound
-from boxvet.labeling.pool.contents import state_counts, usable_states
-from boxvet.labeling.proposals.proposals import stored_cut
-from boxvet.labeling.review.edits import ACTIONS
-from boxvet.labeling.review.reviewers import MOST_SECONDS, reviewing
-from boxvet.labeling.review.states import DECIDED, OPEN, STATES
-from boxvet.labeling.studio.projects import last_project
+from boxvet.labeling.policy.certificate import Bound, current_bound
+from boxvet.labeling.pool.contents import usable_states
+from boxvet.labeling.proposals.thresholds import stored_cut
+from boxvet.labeling.review.reviewers import MOST_SECONDS, mean_or_none, reviewing
+from boxvet.terms import DECIDED, OPEN, Action, State
 from boxvet.workspace import Workspace
-from boxvet.workspace.findings import count_findings
+from boxvet.workspace.ledger import Ledger
 
 
 def pool_status(workspace: Workspace, pool: str) -> dict[str, Any]:
-    counts = state_counts(workspace, pool)
+    ledger = workspace.ledger
+    record, project = ledger.pools.get(pool), ledger.projects.last(pool)
+    counts = ledger.members.state_counts(pool)
     left = sum(counts[state] for state in OPEN)
-    generator, ranking = workspace.db.execute("SELECT generator, ranking FROM pools WHERE name = ?", [pool]).fetchone()
-    project = last_project(workspace, pool)
-    answers = workspace.db.execute(
-        """SELECT min(seconds, ?), state = 'rejected' OR EXISTS (
-            SELECT 1 FROM json_each(edits) WHERE json_extract(value, '$[0]') != 'kept')
-        FROM members JOIN review_events ON review_events.id = members.answer WHERE members.pool = ?""",
-        [MOST_SECONDS, pool],
-    ).fetchall()
-    times = [seconds for seconds, _ in answers if seconds is not None]
-    pace = statistics.fmean(times) if times else None
-    query = f"SELECT avg(min(seconds, ?)) FROM review_events WHERE verdict IN {DECIDED}"
-    # A pool that nobody has begun will go about as fast as the others.
-    outlook = workspace.db.execute(query, [MOST_SECONDS]).fetchone()[0] if left and pace is None else pace
     reviewed = sum(counts[state] for state in DECIDED)
-    usable, edited = sum(counts[state] for state in usable_states(workspace)), counts["corrected"]
-    bound, people = current_bound(workspace, pool), reviewing(workspace, pool)
-    to_review = bound.reviews_left if bound else left
+    usable = sum(counts[state] for state in usable_states(workspace))
+    answers = ledger.events.counted_answers(pool, MOST_SECONDS)
+    pace = mean_or_none([answer.seconds for answer in answers if answer.seconds is not None])
+    bound = current_bound(workspace, pool)
+    people = reviewing(workspace, pool)
+
+    def share_of_reviewed(count: int) -> float | None:
+        return count / reviewed if reviewed else None
+
     return {
         "images": counts.total(),
-        "states": {state: counts[state] for state in STATES},
+        "states": {state.value: counts[state] for state in State},
         "open": left,
         "usable": usable,
         "finished": not left,
-        "project_id": project[1] if project else None,
-        "server": project[0] if project else None,
-        "correction_rate": sum(changed for *_, changed in answers) / reviewed if reviewed else None,
+        "project_id": project.project_id if project else None,
+        "server": project.server if project else None,
+        "correction_rate": share_of_reviewed(sum(answer.found_fault for answer in answers)),
         "seconds_per_image": pace,
-        "seconds_left": None if left and outlook is None else to_review * (outlook or 0.0),
+        "seconds_left": _seconds_left(ledger, left, bound, pace),
         **people,
         "minutes_per_usable_image": people["review_minutes"] / usable if usable else None,
-        **{
-            f"{name}_share": count / reviewed if reviewed else None
-            for name, count in {"edited": edited, "empty": counts["empty"], "rejected": counts["rejected"]}.items()
-        },
+        "edited_share": share_of_reviewed(counts[State.CORRECTED]),
+        "empty_share": share_of_reviewed(counts[State.EMPTY]),
+        "rejected_share": share_of_reviewed(counts[State.REJECTED]),
         "bound": asdict(bound) if bound else None,
-        "ranking": ranking,
+        "ranking": record.ranking.value,
         "thresholds": _thresholds(workspace, pool),
         "boxes": _edits_by_class(workspace, pool),
-        "generator": json.loads(generator or "null"),
-        "findings": dict(count_findings(workspace, pool)),
+        "generator": record.generate_settings,
+        "findings": dict(ledger.findings.counts(pool)),
     }
+
+
+def _seconds_left(ledger: Ledger, left: int, bound: Bound | None, pace: float | None) -> float | None:
+    if left and pace is None:
+        # A pool that nobody has begun will go about as fast as the others.
+        pace = ledger.events.mean_seconds(MOST_SECONDS)
+        if pace is None:
+            return None
+    reviews_left = bound.reviews_left if bound else left
+    return reviews_left * (pace or 0.0)
 
 
 def _thresholds(workspace: Workspace, pool: str) -> dict[str, dict[str, float]] | None:
     """Those that boxvet chose for the pool's latest teacher."""
-    query = """SELECT max(teacher) FROM cuts WHERE pool = ?
-        AND EXISTS (SELECT 1 FROM members WHERE pool = cuts.pool AND teacher = cuts.teacher AND conf IS NULL)"""
-    cut = stored_cut(workspace, pool, workspace.db.execute(query, [pool]).fetchone()[0])
+    teacher = workspace.ledger.teachers.latest_with_cut(pool)
+    cut = stored_cut(workspace, pool, teacher) if teacher else None
     if cut is None:
         return None
     columns = zip(workspace.classes, cut.first_thresholds, cut.thresholds, strict=True)
     return {name: {"first": first, "others": others} for name, first, others in columns}
 
 
-def _edits_by_class(workspace: Workspace, pool: str) -> dict[str, dict[str, Any]]:
+def _edits_by_class(workspace: Workspace, pool: str) -> dict[str, dict[str, float]]:
     """For each class: the count of each action, and the share of its boxes that needed one."""
-    edits = """FROM members JOIN review_events ON review_events.id = members.answer, json_each(edits)
-        WHERE members.pool = ?"""
-    tallies = ", ".join(f"sum(json_extract(value, '$[0]') = '{action}') AS {action}" for action in ACTIONS)
-    rows = workspace.db.execute(
-        f"""SELECT json_extract(value, '$[2]') AS class, {tallies},
-            count(DISTINCT members.image || json_extract(value, '$[1]')) AS boxes
-        {edits} GROUP BY class ORDER BY class""",
-        [pool],
-    )
-    return {
-        workspace.classes[row["class"]]: {action: row[action] for action in ACTIONS}
-        | {"correction_rate": 1 - row["kept"] / row["boxes"]}
-        for row in rows
-    }
+    by_class = {}
+    for edits in workspace.ledger.events.counted_edits(pool):
+        counts = {action.value: count for action, count in edits.actions.items()}
+        correction_rate = 1 - edits.actions[Action.KEPT] / edits.boxes
+        by_class[workspace.classes[edits.class_id]] = {**counts, "correction_rate": correction_rate}
+    return by_class

@@ -10,13 +10,14 @@ from pathlib import Path
 from boxvet.console import tracked
 from boxvet.errors import BoxvetError
 from boxvet.files import IMAGE_SUFFIXES, replacing, walk
-from boxvet.labeling.pool.contents import write_pools
+from boxvet.labeling.cycle import write_pools
 from boxvet.layout import STORE_FOLDER
 from boxvet.pipeline.maintenance.backup import is_backup_of
 from boxvet.pipeline.maintenance.doctor.copies import bad_copies, folders_of_copies
 from boxvet.workspace import Workspace
-from boxvet.workspace.checkpoints import is_whole, kept_weights
+from boxvet.workspace.checkpoints import is_whole
 from boxvet.workspace.copies import Copier, SharingCopier
+from boxvet.workspace.ledger.backups import kept_weights
 from boxvet.workspace.store import ImageStore, id_of, read_picture_file
 
 
@@ -115,7 +116,7 @@ def _renew_copies(workspace: Workspace, unrepaired: set[str]) -> int:
 def _restore_weights(workspace: Workspace, backups: Sequence[Path]) -> tuple[int, list[str]]:
     """How many were restored, and the damaged ones that are left. A missing one may have been deleted on purpose."""
     restored, damaged = 0, []
-    for file in kept_weights(workspace.db):
+    for file in kept_weights(workspace.ledger):
         target = workspace.root / file
         if is_whole(target):
             continue

@@ -3,7 +3,8 @@
 import shutil
 from typing import Any
 
-from boxvet.labeling.pool.contents import write_pool
+from boxvet.labeling.cycle import write_pool
+from boxvet.labeling.pool.contents import REAL
 from boxvet.pipeline.maintenance.next_command import mix_commands, next_command
 from boxvet.pipeline.maintenance.pool_status import pool_status
 from boxvet.pipeline.studies.mixes import outdated_mixes
@@ -11,8 +12,10 @@ from boxvet.pipeline.studies.results import Row, results, write_results
 from boxvet.pipeline.up_to_date import up_to_date
 from boxvet.suggestions import pasteable
 from boxvet.workspace import SPLITS, Workspace
-from boxvet.workspace.findings import FINDINGS_FILE, count_findings, write_findings
+from boxvet.workspace.findings_file import FINDINGS_FILE, write_findings
 from boxvet.workspace.full_disk import if_the_disk_allows
+
+_TEACHER_FIELDS = ("id", "origin", "imgsz", "val_map", "val_map50")
 
 
 def status(workspace: Workspace) -> dict[str, Any]:
@@ -27,26 +30,24 @@ def status(workspace: Workspace) -> dict[str, Any]:
 
 def _summary(workspace: Workspace, runs: list[Row]) -> dict[str, Any]:
     real = {split: workspace.real_labels(split) for split in SPLITS}
-    teacher = workspace.db.execute(
-        "SELECT id, origin, imgsz, val_map, val_map50 FROM teachers ORDER BY id DESC LIMIT 1"
-    ).fetchone()
+    teacher = workspace.ledger.teachers.latest()
     pools = {pool: pool_status(workspace, pool) for pool in workspace.pools()}
     command = next_command(workspace)
     return {
         "workspace": str(workspace.root),
         "dataset": workspace.dataset_name,
-        "format": workspace.db.execute("SELECT format FROM workspace").fetchone()[0],
+        "format": workspace.ledger.real.description().format,
         "classes": workspace.classes,
         "real": {
             split: {"images": len(labels), "boxes": sum(rows.count("\n") for rows in labels)}
             for split, labels in real.items()
         },
-        "findings": dict(count_findings(workspace, "real")),
-        "teacher": dict(teacher) if teacher else None,
+        "findings": dict(workspace.ledger.findings.counts(REAL)),
+        "teacher": {name: getattr(teacher, name) for name in _TEACHER_FIELDS} if teacher else None,
         "pools": pools,
         "runs": {
             "current": len(runs),
-            "outdated": workspace.db.execute("SELECT count(*) FROM cells").fetchone()[0] - len(runs),
+            "outdated": workspace.ledger.runs.count_cells() - len(runs),
         },
         "outdated_mixes": outdated_mixes(workspace),
         "mix_commands": [pasteable(own) for own in mix_commands(workspace)],
@@ -62,16 +63,16 @@ def _restore_views(workspace: Workspace) -> None:
 
         write_contact_sheets(workspace)
     for pool in workspace.pools():
-        if not (workspace.root / "pools" / pool / "manifest.csv").exists():
+        if not (workspace.pool_folder(pool) / "manifest.csv").exists():
             _restore_pool(workspace, pool)
 
 
 def _restore_pool(workspace: Workspace, pool: str) -> None:
-    folder = workspace.root / "pools" / pool
-    with workspace.lock_pool(pool):
+    folder = workspace.pool_folder(pool)
+    with workspace.lock_pool(pool) as lock:
         was_gone = not folder.exists()
         try:
-            write_pool(workspace, pool)
+            write_pool(lock)
         except OSError:
             # It may have been deleted to free the very space that half of it would take up again.
             if was_gone:

@@ -8,11 +8,11 @@ from typing import Any
 from boxvet.analysis.report.page import Background, Shown
 from boxvet.errors import BoxvetError
 from boxvet.formats.yolo_labels import format_labels
-from boxvet.labeling.proposals.proposals import PROPOSED, stored_boxes
 from boxvet.pipeline.datasets.first_look import first_look, picture_with_boxes
 from boxvet.pipeline.maintenance.status import status
 from boxvet.pipeline.scoring.saved import NEAREST_FILE, SCORES_FILE, read_scored
 from boxvet.pipeline.studies.results import Row
+from boxvet.terms import State
 from boxvet.workspace import LabelledImage, Workspace
 
 _CORRECTIONS = 3
@@ -34,28 +34,26 @@ def background_of(workspace: Workspace, dataset: str, rows: list[Row]) -> Backgr
 
 
 def _jpeg(workspace: Workspace, image: str, labels: str = "") -> bytes:
-    name, width, height = workspace.db.execute(
-        "SELECT id || suffix, width, height FROM images WHERE id = ?", [image]
-    ).fetchone()
-    picture_with_boxes(workspace, LabelledImage(name, width, height, labels)).save(
-        content := io.BytesIO(), "JPEG", quality=85
-    )
+    stored = workspace.ledger.images.get(image)
+    picture = picture_with_boxes(workspace, LabelledImage(stored.name, stored.width, stored.height, labels))
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=85)
     return content.getvalue()
 
 
 def _corrections(workspace: Workspace, pool: str) -> list[Shown]:
-    # Ids are hashes, so these are a random few.
-    query = f"""SELECT members.image, source, regions, labels FROM {PROPOSED}
-        WHERE members.pool = ? AND state = 'corrected' ORDER BY members.image LIMIT {_CORRECTIONS}"""
-    return [
-        Shown([_jpeg(workspace, image, rows) for rows in (format_labels(stored_boxes(regions)), labels)], source)
-        for image, source, regions, labels in workspace.db.execute(query, [pool]).fetchall()
-    ]
+    """A few images, as the teacher and as the reviewer labelled them."""
+    shown = []
+    for proposal in workspace.ledger.proposals.of_pool(pool, [State.CORRECTED], limit=_CORRECTIONS):
+        before = _jpeg(workspace, proposal.image, format_labels(proposal.boxes))
+        after = _jpeg(workspace, proposal.image, proposal.labels or "")
+        shown.append(Shown([before, after], proposal.source))
+    return shown
 
 
 def _neighbours(workspace: Workspace, nearest: list[Row]) -> dict[str, list[Shown]]:
     # A pool may have been removed since, and a spreadsheet may have sorted the rows or taken a hash for a number.
-    stored = {image for (image,) in workspace.db.execute("SELECT id FROM images")}
+    stored = workspace.ledger.images.ids()
     by_pool = defaultdict(list)
     for row in sorted(nearest, key=lambda row: row["distance"] or 0):
         if {row["image"], row["nearest_image"]} <= stored:
@@ -74,9 +72,11 @@ def _neighbours(workspace: Workspace, nearest: list[Row]) -> dict[str, list[Show
 def _conditions(workspace: Workspace, rows: list[Row]) -> list[dict[str, Any]]:
     """The runs by recipe, software and hardware."""
     made = Counter[tuple[str, str]]()
-    for run, name in {row["run"].removeprefix("runs/"): row["recipe"] for row in rows}.items():
-        query = "SELECT recipe, conditions FROM runs WHERE id = ?"
-        recipe, conditions = map(json.loads, workspace.db.execute(query, [run]).fetchone())
+    recipe_names = {row["run"].removeprefix("runs/"): row["recipe"] for row in rows}
+    for run_id, name in recipe_names.items():
+        run = workspace.ledger.runs.find(run_id)
+        assert run, "the rows came from this ledger"
+        recipe, conditions = json.loads(run.inputs.recipe), run.conditions
         settings = ", ".join(f"{key} {str(value)[:20]}" for key, value in recipe.items() if key != "precision")
         versions = ", ".join(f"{package} {version}" for package, version in conditions["versions"].items())
         device = conditions.get("processor", "the CPU") if conditions["device"] == "cpu" else conditions["device"]

@@ -18,7 +18,7 @@ from boxvet.console import progress
 from boxvet.errors import BoxvetError
 from boxvet.files import printable, write_file
 from boxvet.formats.yolo_labels import boxes_of
-from boxvet.labeling.policy.apply import catch_up
+from boxvet.labeling.cycle import update_pools_under_old_rules
 from boxvet.metrics.detection import resampled_map
 from boxvet.pipeline.reporting.advice import Adviser
 from boxvet.pipeline.reporting.background import background_of
@@ -59,7 +59,7 @@ def report(
     names = [workspace.dataset_name for workspace in workspaces]
     for number, (workspace, name) in enumerate(zip(workspaces, names, strict=True), start=1):
         dataset = name if names.count(name) == 1 else f"{name} ({number}: {printable(workspace.root.name)})"
-        catch_up(workspace)
+        update_pools_under_old_rules(workspace)
         rows = write_results(workspace)
         tables.append(_table_of_workspace(rows, dataset))
         advisers.append(Adviser(workspace, dataset))

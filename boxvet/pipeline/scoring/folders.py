@@ -17,7 +17,7 @@ from boxvet.pipeline.scoring.samples import ImageSet, Picture, Sampler
 from boxvet.pipeline.scoring.table import Scored, score_sets
 from boxvet.shuffle import shuffle_key
 from boxvet.workspace.config import Config
-from boxvet.workspace.ledger import connection as ledger
+from boxvet.workspace.ledger import Ledger
 from boxvet.workspace.store import ImageStore, Incoming, Taken
 
 _HELD_OUT_SHARE = 0.2
@@ -54,8 +54,8 @@ def score_folders(
     if out is not None:
         out = Path(out).expanduser()
         out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch, closing(ledger.connect(Path(":memory:"))) as db:
-        store = ImageStore(Path(scratch, "store"), db)
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch, closing(Ledger.in_memory()) as ledger:
+        store = ImageStore(Path(scratch, "store"), ledger)
         training = _read(Path(real).expanduser(), store)
         sets = [_synthetic_set(name, folder, store) for name, folder in _named(folders).items()]
         testing = [] if held_out is None else _read(Path(held_out).expanduser(), store)

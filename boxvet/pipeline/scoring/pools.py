@@ -1,14 +1,14 @@
 """Scores a workspace's pools, and the synthetic part of each mix."""
 
-import json
-import sqlite3
-from collections.abc import Iterable, Sequence
+import itertools
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from boxvet.errors import BoxvetError
-from boxvet.labeling.policy.apply import steer_pools
-from boxvet.labeling.pool.contents import images_for, mix_position, usable_states
-from boxvet.labeling.review.states import OPEN
+from boxvet.labeling.cycle import update_pools
+from boxvet.labeling.pool.contents import hopeful_states, images_for, mix_position
 from boxvet.models.encoders import View
 from boxvet.models.yolo.training import compute
 from boxvet.pipeline.scoring.samples import ImageSet, Picture, Sampler
@@ -17,7 +17,9 @@ from boxvet.pipeline.scoring.table import Scored, score_sets
 from boxvet.pipeline.scoring.teacher_map import teacher_scores
 from boxvet.pipeline.studies.mixes import Mixer
 from boxvet.pipeline.studies.results import write_results
+from boxvet.terms import State
 from boxvet.workspace import Workspace
+from boxvet.workspace.ledger.tables.members import Member
 
 _SAMPLE_SHARE = 0.1
 
@@ -47,8 +49,8 @@ def score(
         raise BoxvetError("There is no pool to score. Make one, or score folders with --real DIR --synthetic DIR.")
     other_pools = set(workspace.pools()) - set(pools)
     rows_to_keep(workspace.root, other_pools)  # So that a table which cannot be read is refused before the work.
-    steer_pools(workspace, pools, reorder=False)
-    real, held_out = _real_pictures(workspace, "train"), _real_pictures(workspace, "val")
+    update_pools(workspace, pools, reorder=False)
+    real, held_out = real_pictures(workspace, "train"), real_pictures(workspace, "val")
     mixer, cache = Mixer(workspace), workspace.root / "embeddings"
     sets = [own for pool in pools for own in _pool_sets(workspace, pool, ratios, len(real), cache)]
     # Now, as a pull may change the labels while the images are embedded.
@@ -60,45 +62,43 @@ def score(
     sampler = Sampler(matched, settings.trials, settings.seed)
     scored = score_sets(real, held_out, sets, sampler, settings, workspace.root, cache, compute(workspace))
 
-    workspace.db.executemany(
-        "INSERT OR REPLACE INTO scores VALUES (?, ?)",
-        [
-            (digest, json.dumps({name: None if value != value else value for name, value in row.items()}))
-            for row in scored.rows
-            if (digest := digests.get((row["generator"], row["ratio"])))
-        ],
-    )
+    with workspace.transaction() as transaction:
+        for row in scored.rows:
+            if digest := digests.get((row["generator"], row["ratio"])):
+                transaction.runs.store_dataset_scores(digest, _without_nan(row))
     scored.write(workspace.root, rows_to_keep(workspace.root, other_pools))
     write_results(workspace)
     return scored
 
 
-def members_as_pictures(workspace: Workspace, rows: Iterable[sqlite3.Row]) -> list[Picture]:
-    return [
-        Picture(View(image, workspace.store.location(image + suffix)), source, width, height, labels)
-        for image, suffix, source, width, height, labels, *_ in rows
-    ]
+def _without_nan(row: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON has no NaN."""
+    return {name: None if isinstance(value, float) and math.isnan(value) else value for name, value in row.items()}
 
 
-def _real_pictures(workspace: Workspace, split: str) -> list[Picture]:
-    query = (
-        "SELECT id, suffix, source, width, height, labels FROM real_images JOIN images ON id = image WHERE split = ?"
-    )
-    return members_as_pictures(workspace, workspace.db.execute(query, [split]))
+def member_picture(workspace: Workspace, member: Member) -> Picture:
+    view = View(member.image, workspace.store.location(member.name))
+    return Picture(view, member.source, member.width, member.height, member.labels)
+
+
+def real_pictures(workspace: Workspace, split: str) -> list[Picture]:
+    pictures = []
+    for real in workspace.ledger.real.images(split):
+        image = real.image
+        view = View(image.id, workspace.store.location(image.name))
+        pictures.append(Picture(view, real.source, image.width, image.height, image.labels))
+    return pictures
 
 
 def _pool_sets(
     workspace: Workspace, pool: str, ratios: Sequence[float], real_count: int, cache: Path
 ) -> list[ImageSet]:
     """The whole pool, and what each ratio takes of it if every open image proves usable."""
-    members = workspace.db.execute(
-        f"""SELECT id, suffix, source, width, height, labels, state FROM members JOIN images ON id = image
-        WHERE pool = ? AND state IN {(*usable_states(workspace), *OPEN, "spare")}""",
-        [pool],
-    ).fetchall()
-    members.sort(key=lambda member: mix_position(workspace, member["id"] + member["suffix"]))
-    states = [member["state"] for member in members]
-    pictures = members_as_pictures(workspace, members[: (*states, "spare").index("spare")])
+    members = workspace.ledger.members.of_pool(pool, hopeful_states(workspace))
+    members.sort(key=lambda member: mix_position(workspace, member.name))
+    # A mix ends at the first spare.
+    members = list(itertools.takewhile(lambda member: member.state is not State.SPARE, members))
+    pictures = [member_picture(workspace, member) for member in members]
     of_teacher = teacher_scores(workspace, pool, cache)
     sets = []
     for ratio in (None, *ratios):
@@ -106,7 +106,7 @@ def _pool_sets(
         problem = f"the pool has {len(pictures)} usable images" if len(pictures) < max(count, 1) else None
         facts = {
             "unreviewed": sum(picture.labels is None for picture in pictures[:count]),
-            "certified": states[:count].count("certified"),
+            "certified": sum(member.state is State.CERTIFIED for member in members[:count]),
             **of_teacher,
         }
         sets.append(ImageSet(pool, ratio, pictures[:count], problem, facts, of_teacher.reasons))

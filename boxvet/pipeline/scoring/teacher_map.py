@@ -14,16 +14,16 @@ from boxvet.boxes import Boxes, Floats
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.pool.contents import usable_images
 from boxvet.labeling.proposals.teacher import SCORING_CONFIDENCE, Teacher, candidates_of, current_teacher
-from boxvet.labeling.review.states import OPEN
 from boxvet.metrics.catalogue import Scores, Undefined
 from boxvet.metrics.detection import resampled_map
 from boxvet.metrics.matching import detection_limit
 from boxvet.models.encoders.cache import open_cache
+from boxvet.terms import OPEN, State
 from boxvet.workspace import LabelledImage, Workspace
 
 _MOST_IMAGES_SCORED = 5000
 _FEWEST_DRAWS = 10
-_UNSEEN = (*OPEN, "certified")
+_UNSEEN = (*OPEN, State.CERTIFIED)
 
 
 def teacher_scores(workspace: Workspace, pool: str, cache: Path) -> Scores:
@@ -54,16 +54,16 @@ def _teacher_map(workspace: Workspace, pool: str, cache: Path) -> float:
 
 def review_weights(workspace: Workspace, pool: str) -> dict[str, float]:
     """For how many of the pool's images each one of its sample stands. Any other stands for itself."""
-    db = workspace.db
-    query = f"SELECT image FROM members WHERE pool = ? AND state IN {_UNSEEN}"
-    unseen = {image for (image,) in db.execute(query, [pool])}
+    samples = workspace.ledger.samples
+    unseen = workspace.ledger.members.ids(pool, _UNSEEN)
     if not unseen:
         return {}
-    query = """SELECT image, drawn AND position < settled AS drawn FROM sample_entries JOIN samples USING (pool)
-        WHERE pool = ? ORDER BY position"""
-    entries = db.execute(query, [pool]).fetchall()
-    images = [entry["image"] for entry in entries]
-    is_draw = np.array([bool(entry["drawn"]) and entry["image"] not in unseen for entry in entries], dtype=bool)
+    sample, entries = samples.find(pool), samples.entries(pool)
+    images = [entry.image for entry in entries]
+    is_draw = np.array([entry.is_drawn and entry.image not in unseen for entry in entries], dtype=bool)
+    if sample:
+        # The rest of the list may yet be planned anew, so its draws do not count.
+        is_draw[sample.settled :] = False
     if not unseen.issubset(images) or is_draw.sum() < _FEWEST_DRAWS:
         raise Undefined("the images reviewed so far are no fair sample of the pool")
     return dict(zip(images, draw_weights(is_draw).tolist(), strict=True))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from boxvet.errors import BoxvetError, refuse_all
 from boxvet.files import write_csv, write_file
-from boxvet.labeling.policy.apply import steer_pools
+from boxvet.labeling.cycle import update_pools
 from boxvet.labeling.pool.contents import (
     REAL,
     REPEATED_REAL,
@@ -24,9 +24,10 @@ from boxvet.labeling.pool.contents import (
     usable_images,
 )
 from boxvet.layout import MIX_PICTURE_FOLDERS
-from boxvet.models.yolo.training import lay_out_dataset
+from boxvet.terms import State
 from boxvet.workspace import LabelledImage, Workspace
 from boxvet.workspace.copies import SharingCopier
+from boxvet.workspace.dataset_folder import lay_out_dataset
 from boxvet.workspace.store import describe_damage
 
 _STAMP = ".inputs.json"
@@ -36,6 +37,7 @@ class Blend(NamedTuple):
     """What a mix is drawn from, and how much."""
 
     generator: str
+    """As the results call it: a pool's name, "real" or "repeated-real"."""
     real: int
     added: int
     shuffle: int = 0
@@ -81,9 +83,8 @@ class Mixer:
     def take(self, blend: Blend) -> Mix | None:
         if blend not in self._mixes:
             order = self._order(blend.generator, blend.shuffle)
-            added = list(
-                itertools.islice(itertools.cycle(order) if blend.generator == REPEATED_REAL else order, blend.added)
-            )
+            supply = itertools.cycle(order) if blend.generator == REPEATED_REAL else order
+            added = list(itertools.islice(supply, blend.added))
             # Sorted, so that the whole split is the same mix whichever way it was shuffled.
             real = sorted(self._order(REAL, blend.shuffle)[: blend.real])
             self._mixes[blend] = Mix(real, added) if len(added) == blend.added else None
@@ -99,11 +100,14 @@ class Mixer:
     def _usable(self, generator: str) -> list[LabelledImage]:
         if generator in (REAL, REPEATED_REAL):
             return self._real
-        images, position = usable_images(self._workspace, generator), partial(mix_position, self._workspace)
-        query = "SELECT id || suffix FROM members JOIN images ON id = image WHERE pool = ? AND state = 'spare'"
+        images = usable_images(self._workspace, generator)
+        spares = self._workspace.ledger.members.names(generator, [State.SPARE])
+        if not spares:
+            return images
         # A mix must not depend on which images happened to be reviewed, so it ends at the first spare.
-        end = min((position(name) for (name,) in self._workspace.db.execute(query, [generator])), default=None)
-        return images if end is None else [image for image in images if position(image.name) < end]
+        position = partial(mix_position, self._workspace)
+        end = min(map(position, spares))
+        return [image for image in images if position(image.name) < end]
 
     def available(self, pool: str) -> int:
         """If every open image proves usable."""
@@ -117,7 +121,7 @@ class Mixer:
             return None
         largest = math.floor(1000 * available / len(self._real)) / 1000
         remedy = "add images to the pool"
-        if state_counts(self._workspace, pool)["spare"]:
+        if state_counts(self._workspace, pool)[State.SPARE]:
             remedy = "put this ratio under [mix] in boxvet.toml and run `boxvet pull-reviewed` to send spare images"
         return (
             f"{pool} has {'at most ' if left else ''}{available} usable images, and ratio {ratio:g} needs {needed}. "
@@ -141,7 +145,7 @@ def mix(workspace: Workspace, *, pools: Sequence[str] = (), ratios: Sequence[flo
     pools = workspace.pools(pools)
     if not pools:
         raise BoxvetError("There is no pool to mix. Make one with `boxvet prelabel IMAGES --pool NAME`.")
-    steer_pools(workspace, pools, reorder=False)
+    update_pools(workspace, pools, reorder=False)
     check_audited(workspace, pools)
     mixer = Mixer(workspace)
     mixer.check_sizes(pools, ratios)
@@ -168,9 +172,8 @@ def mix(workspace: Workspace, *, pools: Sequence[str] = (), ratios: Sequence[flo
 
 
 def _write_manifest(workspace: Workspace, folder: Path, pool: str, drawn: Mix) -> None:
-    query = "SELECT image, source, state FROM members WHERE pool = ?"
-    members = {image: rest for image, *rest in workspace.db.execute(query, [pool])}
-    rows = [(image.name, *members[image.id]) for image in drawn.added]
+    members = {member.name: member for member in workspace.ledger.members.of_pool(pool)}
+    rows = [(image.name, members[image.name].source, members[image.name].state) for image in drawn.added]
     write_csv(folder / "manifest.csv", ("file", "source", "state"), rows)
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import sqlite3
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, partial
@@ -15,6 +14,7 @@ from boxvet.metrics.matching import COCO_DETECTIONS, detection_limit
 from boxvet.pipeline.studies.mixes import Blend, Mixer
 from boxvet.pipeline.studies.upstream import upstream_real_images
 from boxvet.workspace import Workspace
+from boxvet.workspace.ledger.tables.runs import CellRecord, ResultRecord
 
 RESULTS_FILE = "results.csv"
 OUTDATED_FILE = "results-outdated.csv"
@@ -59,58 +59,59 @@ def scoring_rules(workspace: Workspace) -> dict[str, list[int]]:
 
 def entries(workspace: Workspace, numbers: Collection[int] | None = None) -> list[Entry]:
     """Within a design and initialisation, the recipe that was asked for last comes last. The report judges that one."""
-    cells = workspace.db.execute(
-        """WITH dated AS (
-            SELECT cells.*, runs.*, scores.scores AS metrics,
-                coalesce(json_extract(conditions, '$.request.at'), finished_at) AS requested_at
-            FROM cells JOIN runs ON id = run LEFT JOIN scores USING (mix))
-        SELECT * FROM dated
-        ORDER BY design, init, max(requested_at) OVER (PARTITION BY design, init, recipe), recipe,
-            generator != 'real', generator, real_share, strategy, n_real + n_synthetic, ratio, seed, finished_at"""
-    ).fetchall()
-    if not cells:
+    records = [record for record in workspace.ledger.runs.results() if numbers is None or record.number in numbers]
+    if not records:
         return []
-    mixer, limits = Mixer(workspace), scoring_rules(workspace).get(_DETECTION_LIMITS)
+    mixer = Mixer(workspace)
+    limits = scoring_rules(workspace).get(_DETECTION_LIMITS)
     upstream_of = cache(partial(upstream_real_images, workspace))
     found = []
-    for cell in cells:
-        if numbers is not None and cell["number"] not in numbers:
-            continue
-        recipe = json.loads(cell["recipe"])
+    for record in records:
+        recipe = json.loads(record.run.inputs.recipe)
         outdated = CAPPED_SCORES if recipe.pop(_DETECTION_LIMITS, None) != limits else None
-        if not _has_same_mixes(cell, mixer):
+        if not _has_same_mixes(record.cell, mixer):
             outdated = CHANGED_MIX
-        request = json.loads(cell["conditions"]).get("request", {"at": cell["requested_at"]})
-        found.append(Entry(_row(workspace, cell, upstream_of(cell["generator"])), outdated, recipe, request))
+        request = record.run.conditions.get("request", {"at": record.requested_at})
+        found.append(Entry(_row(workspace, record, upstream_of(record.cell.generator)), outdated, recipe, request))
     return found
 
 
-def _has_same_mixes(cell: sqlite3.Row, mixer: Mixer) -> bool:
-    for *blend, digest in json.loads(cell["stages"]):
+def _has_same_mixes(cell: CellRecord, mixer: Mixer) -> bool:
+    for *blend, digest in cell.stages:
         mix = mixer.take(Blend(*blend))
         if mix is None or mix.digest != digest:
             return False
     return True
 
 
-def _row(workspace: Workspace, cell: sqlite3.Row, upstream: int | None) -> Row:
-    scores, metrics = json.loads(cell["scores"]), json.loads(cell["metrics"] or "{}")
-    return {
+def _row(workspace: Workspace, record: ResultRecord, upstream: int | None) -> Row:
+    cell, run = record.cell, record.run
+    row = {
         "dataset": workspace.dataset_name,
-        **{column: cell[column] for column in ("init", "generator", "ratio", "n_real", "n_synthetic", "seed")},
-        **{column: scores[column] for column in ("map", "map50", "val_map")},
-        **{f"ap50_{name}": value for name, value in zip(workspace.classes, scores["ap50"], strict=True)},
-        "design": cell["design"],
-        "ultralytics_map": scores["ultralytics_map"],
-        "epochs": json.loads(cell["conditions"])["epochs"],
-        "recipe": "r" + hashlib.sha256(cell["recipe"].encode()).hexdigest()[:6],
-        "run": f"runs/{cell['id']}",
-        **{column: scores.get(column) for column in ("map_small", "map_medium", "map_large")},
-        **{column: cell[column] for column in ("strategy", "real_share", "n_certified", "max_error")},
+        "init": cell.init,
+        "generator": cell.generator,
+        "ratio": cell.ratio,
+        "n_real": cell.n_real,
+        "n_synthetic": cell.n_synthetic,
+        "seed": run.inputs.seed,
+        **{column: run.scores[column] for column in ("map", "map50", "val_map")},
+        **{f"ap50_{name}": value for name, value in zip(workspace.classes, run.scores["ap50"], strict=True)},
+        "design": cell.design,
+        "ultralytics_map": run.scores["ultralytics_map"],
+        "epochs": run.conditions["epochs"],
+        "recipe": "r" + hashlib.sha256(run.inputs.recipe.encode()).hexdigest()[:6],
+        "run": f"runs/{run.id}",
+        **{column: run.scores.get(column) for column in ("map_small", "map_medium", "map_large")},
+        "strategy": cell.strategy,
+        "real_share": cell.real_share,
+        "n_certified": cell.n_certified,
+        "max_error": cell.max_error,
         "n_real_upstream": upstream,
-        **{name: value for name, value in metrics.items() if name.removesuffix("_sd") in COLUMNS},
-        **({"encoders": "{encoders}; {trials} samples of {sample}, seed {seed}".format(**metrics)} if metrics else {}),
     }
+    if metrics := record.dataset_scores:
+        row |= {name: value for name, value in metrics.items() if name.removesuffix("_sd") in COLUMNS}
+        row["encoders"] = "{encoders}; {trials} samples of {sample}, seed {seed}".format(**metrics)
+    return row
 
 
 def write_results(workspace: Workspace) -> list[Row]:

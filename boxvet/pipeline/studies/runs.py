@@ -20,6 +20,7 @@ from boxvet.pipeline.studies.mixes import Mix, Mixer, digest_of
 from boxvet.pipeline.studies.results import scoring_rules
 from boxvet.workspace import LabelledImage, Workspace
 from boxvet.workspace.config import Recipe
+from boxvet.workspace.ledger.tables.runs import CellRecord, FinishedRun, RunInputs
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Run:
     cell: Cell
     mixes: Sequence[Mix]
     """One for each stage. It trains on the last."""
-    inputs: Mapping[str, Any]
+    inputs: RunInputs
     training: Training
 
 
@@ -61,22 +62,21 @@ class Runs:
         mixes = [mix for stage in cell.stages if (mix := mixer.take(stage))]
         if len(mixes) < len(cell.stages):
             return None
-        inputs = {
-            "mix": mixes[-1].digest,
-            "after": " ".join(mix.digest for mix in mixes[:-1]),
-            "recipe": self._settings[cell.init],
-            "seed": cell.seed,
-        }
-        query = "SELECT id FROM runs WHERE (mix, after, recipe, seed) = (:mix, :after, :recipe, :seed) ORDER BY rowid"
-        done = self.workspace.db.execute(query, inputs).fetchone()
-        fresh_id = hashlib.sha256(json.dumps([inputs, *map(digest_of, self._held_out.values())]).encode()).hexdigest()
+        earlier_digests = " ".join(mix.digest for mix in mixes[:-1])
+        inputs = RunInputs(mixes[-1].digest, earlier_digests, self._settings[cell.init], cell.seed)
+        done_id = self.workspace.ledger.runs.id_with(inputs)
         start = self._starts[cell.init]
         if (earlier := cell.earlier()) and (earlier_run := self.resolve(earlier, mixer)):
             start = self.folder(earlier_run) / "weights" / "best.pt"
         splits = {"train": mixes[-1].images, **self._held_out}
         recipe, classes = self._recipe.hyperparameters(), self.workspace.classes
         training = Training(classes, splits, start, recipe, cell.seed, self._compute, resumable=True)
-        return Run(done["id"] if done else fresh_id[:12], bool(done), cell, mixes, inputs, training)
+        return Run(done_id or self._new_id(inputs), bool(done_id), cell, mixes, inputs, training)
+
+    def _new_id(self, inputs: RunInputs) -> str:
+        """It names the run's folder, so a run that was interrupted is found again by it."""
+        held_out_digests = map(digest_of, self._held_out.values())
+        return hashlib.sha256(json.dumps([inputs._asdict(), *held_out_digests]).encode()).hexdigest()[:12]
 
     def finish(self, run: Run, trained: Trained) -> None:
         """Score a run, write down how it was made, and enter it in the ledger."""
@@ -85,14 +85,10 @@ class Runs:
         write_file(folder / "test-predictions.json", json.dumps(predictions))
         images = [(split, image.name, image.labels) for split, own in run.training.splits.items() for image in own]
         write_csv(folder / "images.csv", ("split", "image", "labels"), images)
-        record = {"recipe": json.loads(run.inputs["recipe"]), "seed": run.cell.seed, **trained.conditions}
+        record = {"recipe": json.loads(run.inputs.recipe), "seed": run.cell.seed, **trained.conditions}
         write_file(folder / "run.json", json.dumps(record | {"classes": self.workspace.classes, **scores}, indent=2))
-        self.workspace.db.execute(
-            """INSERT INTO runs (id, mix, after, recipe, seed, scores, conditions, finished_at)
-            VALUES (:id, :mix, :after, :recipe, :seed, :scores, :conditions, :now)""",
-            {"id": run.id, "scores": json.dumps(scores), "conditions": json.dumps(trained.conditions)}
-            | {**run.inputs, "now": datetime.now(UTC).isoformat(timespec="seconds")},
-        )
+        with self.workspace.transaction() as transaction:
+            transaction.runs.add(FinishedRun(run.id, run.inputs, scores, trained.conditions))
         (folder / CHECKPOINT).unlink(missing_ok=True)
 
     def enter_cell(self, run: Run) -> int:
@@ -100,26 +96,28 @@ class Runs:
         cell = run.cell
         certified = sum(image.certified for mix in run.mixes for image in mix.added)
         bound = current_bound(self.workspace, cell.generator) if certified else None
-        stages = json.dumps([[*stage, mix.digest] for stage, mix in zip(cell.stages, run.mixes, strict=True)])
-        row = [run.id, cell.design, Path(cell.init).name, cell.generator, cell.ratio, cell.strategy, cell.real_share]
-        ((number,),) = self.workspace.db.execute(
-            """INSERT INTO cells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-            ON CONFLICT DO UPDATE SET stages = excluded.stages, n_certified = excluded.n_certified,
-                max_error = excluded.max_error RETURNING number""",
-            [*row, cell.n_real, cell.n_synthetic, stages, certified, bound and bound.max_error],
-        ).fetchall()
-        self._note_request(run)
-        return int(number)
-
-    def _note_request(self, run: Run) -> None:
-        """So that the report knows which recipe is the current one, and can spell the command that repeats it."""
-        start = self._starts[run.cell.init]
-        init = run.cell.init if run.cell.init in ("scratch", "pretrained") else str(Path(start).absolute())
-        request = {"at": datetime.now(UTC).isoformat(), "init": init, "model": self._recipe.model}
-        self.workspace.db.execute(
-            "UPDATE runs SET conditions = json_set(conditions, '$.request', json(?)) WHERE id = ?",
-            [json.dumps(request), run.id],
+        record = CellRecord(
+            design=cell.design,
+            init=Path(cell.init).name,
+            generator=cell.generator,
+            ratio=cell.ratio,
+            strategy=cell.strategy,
+            real_share=cell.real_share,
+            n_real=cell.n_real,
+            n_synthetic=cell.n_synthetic,
+            n_certified=certified,
+            max_error=bound.max_error if bound else None,
+            stages=[[*stage, mix.digest] for stage, mix in zip(cell.stages, run.mixes, strict=True)],
         )
+        with self.workspace.transaction() as transaction:
+            transaction.runs.note_request(run.id, self._request(cell))
+            return transaction.runs.add_cell(run.id, record)
+
+    def _request(self, cell: Cell) -> dict[str, str]:
+        """By this the report knows which recipe is the current one, and can spell the command that repeats it."""
+        is_file = cell.init not in ("scratch", "pretrained")
+        init = str(Path(self._starts[cell.init]).absolute()) if is_file else cell.init
+        return {"at": datetime.now(UTC).isoformat(), "init": init, "model": self._recipe.model}
 
     def _scores(self, trained: Trained) -> dict[str, Any]:
         def predicted(split: str, image: LabelledImage) -> Boxes:

@@ -62,7 +62,9 @@ class Scheduler:
                     continue
                 for name, news in executor.wait(_TICK):
                     self._take_news(name, news, board)
-                    next_look = next_look if isinstance(news, Epoch) else 0.0
+                    if not isinstance(news, Epoch):
+                        # A run has ended, so another may start at once.
+                        next_look = 0.0
                 sizes = [cell.stages[-1].real + cell.stages[-1].added for cell in self._waiting]
                 board.show(len(self.entered), len(self.failures), sizes)
         finally:
@@ -136,7 +138,7 @@ class Scheduler:
                 note(f"Another boxvet command is training {cell.title}; its result will be used.")
             return False
         # Another command may have finished it between the look at the ledger and the lock.
-        if self._workspace.db.execute("SELECT 1 FROM runs WHERE id = ?", [run.id]).fetchone():
+        if self._workspace.ledger.runs.find(run.id):
             lock.close()
             return False
         folder, images = self._runs.folder(run), len(run.training.splits["train"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from boxvet.errors import BoxvetError
-from boxvet.labeling.policy.apply import steer_pools
+from boxvet.labeling.cycle import update_pools
 from boxvet.labeling.pool.contents import REAL, REPEATED_REAL
 from boxvet.models.yolo import jobs as yolo
 from boxvet.models.yolo.training import resolve_init
@@ -62,7 +62,7 @@ class Study:
             # With no mix to compare, a control is trained only on request.
             options.setdefault("control", False)
         settings = config.train.overridden(**options)
-        steer_pools(workspace, pools, reorder=False)
+        update_pools(workspace, pools, reorder=False)
         inits = list(dict.fromkeys(settings.inits))
         seeds = list(dict.fromkeys(settings.seeds))
         real_count = len(workspace.real_images("train"))

@@ -4,6 +4,7 @@ Some of the server's calls, such as its fetch of tips from GitHub, have no switc
 its editor that are mended here and in editor.js.
 """
 
+import faulthandler
 import gc
 import logging
 import re
@@ -121,6 +122,8 @@ def _mend_and_run(host: str, port: int) -> None:
 
 
 if __name__ == "__main__":
+    # So that a crash in compiled code shows in the log.
+    faulthandler.enable()
     sys.addaudithook(_refuse_outgoing)
     # Otherwise every request is logged, with the token of an invitation link.
     logging.disable(logging.WARNING)

@@ -22,6 +22,7 @@ from boxvet.workspace import Workspace
 
 _LAUNCHER = Path(__file__).with_name("launcher.py")
 _EDITOR_SCRIPT = Path(__file__).with_name("editor.js")
+_STOPPED_ON_PURPOSE = "Stopped by boxvet."
 _START_SECONDS = 300
 _LOCK_SECONDS = 900
 # The server reads many unprefixed names, such as HOST, DEBUG and DJANGO_DB, so it inherits only these.
@@ -90,6 +91,18 @@ class EmbeddedServer:
         launch = self._last_launch()
         return launch.url if launch and self.is_running() else None
 
+    def why_it_died(self) -> str | None:
+        """None if it is running, was stopped by boxvet, or has never run."""
+        if self.is_running() or not self._log.exists():
+            return None
+        last_line = self._log.read_text(errors="replace").rstrip().rpartition("\n")[2]
+        if last_line == _STOPPED_ON_PURPOSE:
+            return None
+        return (
+            f"Label Studio has stopped by itself. The last line of its log, in {self.folder}, is {last_line[:300]!r}. "
+            "If that names no error, it was killed, as when memory runs out or the machine is restarted."
+        )
+
     def start(self) -> str:
         """The server's URL, once it answers."""
         with self._workspace.lock("studio"):
@@ -118,6 +131,9 @@ class EmbeddedServer:
                 if time.monotonic() > deadline:
                     process.kill()
                 time.sleep(0.05)
+        # Stopping must work on a full disk too.
+        with suppress(OSError), self._log.open("a") as log:
+            print(f"\n{_STOPPED_ON_PURPOSE}", file=log)
         return True
 
     def _last_launch(self) -> _Launch | None:
@@ -138,6 +154,9 @@ class EmbeddedServer:
 
     def _launch(self, last_port: int | None) -> _Launch:
         python = server_python()
+        if cause := self.why_it_died():
+            note(cause)
+            self._log.replace(self.folder / "server-earlier.log")
         self.served.mkdir(parents=True, exist_ok=True)
         self.folder.chmod(0o700)  # The server's database holds the token too.
         write_file(self.folder / ".gitignore", "*\n")
@@ -217,7 +236,7 @@ class EmbeddedServer:
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
             if not self.is_running():
-                raise StudioUnavailable(f"Label Studio stopped while starting. Its log is {self._log}")
+                raise StudioUnavailable(f"Label Studio did not start. {self.why_it_died()}")
             if is_up(url):
                 return
             time.sleep(0.2)

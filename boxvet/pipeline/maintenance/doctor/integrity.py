@@ -3,13 +3,14 @@
 import sqlite3
 from collections.abc import Iterator
 
-from boxvet.files import is_damaged_database, some_of
-from boxvet.labeling.review.states import DECIDED
+from boxvet.files import some_of
 from boxvet.layout import LINKS_PARTED
 from boxvet.pipeline.maintenance.doctor.check import Check
 from boxvet.pipeline.maintenance.doctor.copies import bad_copies
 from boxvet.workspace import Workspace
-from boxvet.workspace.checkpoints import is_whole, kept_weights
+from boxvet.workspace.checkpoints import is_whole
+from boxvet.workspace.ledger.backups import kept_weights
+from boxvet.workspace.ledger.damage import is_damaged_database, ledger_damage
 
 RESTORE = (
     "Move ledger.sqlite to another folder, with ledger.sqlite-wal and -shm if they exist. Put a backup's "
@@ -17,23 +18,11 @@ RESTORE = (
 )
 
 
-def ledger_damage(workspace: Workspace) -> str | None:
-    db = workspace.db
-    if (damage := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-        return f"It is damaged: {' '.join(damage.split())}."
-    if orphan := db.execute("PRAGMA foreign_key_check").fetchone():
-        return f"Rows of {orphan[0]} refer to {orphan[2]} that are gone."
-    if count := db.execute(f"SELECT count(*) FROM members WHERE state IN {DECIDED} AND answer IS NULL").fetchone()[0]:
-        return f"{count} images count as reviewed, but have no answer."
-    return None
-
-
 def check_ledger(workspace: Workspace) -> Iterator[Check]:
-    if damage := ledger_damage(workspace):
+    if damage := ledger_damage(workspace.ledger):
         yield Check("ledger", "problem", damage, RESTORE)
     else:
-        (events,) = workspace.db.execute("SELECT count(*) FROM review_events").fetchone()
-        yield Check("ledger", "ok", f"It is whole, with {events} review events.")
+        yield Check("ledger", "ok", f"It is whole, with {workspace.ledger.events.count()} review events.")
 
 
 def check_files(workspace: Workspace) -> Iterator[Check]:
@@ -76,7 +65,7 @@ def _check_pictures(workspace: Workspace) -> Iterator[Check]:
 
 
 def _check_kept_weights(workspace: Workspace) -> Iterator[Check]:
-    files = kept_weights(workspace.db)
+    files = kept_weights(workspace.ledger)
     missing = [file for file in files if not (workspace.root / file).exists()]
     damaged = [file for file in files if (workspace.root / file).exists() and not is_whole(workspace.root / file)]
     remedy = "Their scores are safe. If you need the detectors, run `boxvet repair` and name a backup"

@@ -8,11 +8,10 @@ from boxvet.errors import BoxvetError
 from boxvet.labeling.pool.contents import images_left
 from boxvet.labeling.studio.client import EMBEDDED, Studio
 from boxvet.labeling.studio.connection import connect_external
-from boxvet.labeling.studio.editor import parse_task_key
 from boxvet.labeling.studio.embedded.install import VERSION
 from boxvet.labeling.studio.embedded.server import EmbeddedServer
-from boxvet.labeling.studio.pictures import is_served, path_on_server, public_path
-from boxvet.labeling.studio.projects import known_project, last_project
+from boxvet.labeling.studio.pictures import is_served, is_under_public_address, path_on_server
+from boxvet.labeling.studio.projects import known_project
 from boxvet.pipeline.maintenance.doctor.check import Check
 from boxvet.workspace import Workspace
 
@@ -27,7 +26,7 @@ def check_server(workspace: Workspace | None) -> Iterator[Check]:
         yield Check("server", "problem", str(error), f"Correct or unset {_BOTH_VARIABLES}.")
         return
     pools = [pool for pool in workspace.pools() if images_left(workspace, pool)] if workspace else []
-    servers = {pool: last[0] for pool in pools if workspace and (last := last_project(workspace, pool))}
+    servers = {pool: last.server for pool in pools if workspace and (last := workspace.ledger.projects.last(pool))}
     if external:
         studio = external
     elif elsewhere := [f"{pool} is being audited at {name}." for pool, name in servers.items() if name != EMBEDDED]:
@@ -50,14 +49,11 @@ def check_server(workspace: Workspace | None) -> Iterator[Check]:
 def _check_access(studio: Studio) -> Iterator[Check]:
     restart = "Run `boxvet studio down`, then `boxvet studio up`."
     try:
-        version = studio.as_stranger("/api/version").raise_for_status().json()["release"]
+        version = studio.version()
     except (httpx.HTTPError, ValueError, KeyError, TypeError) as error:
-        finding = (
-            f"No Label Studio answers at {studio.url} ({str(error).splitlines()[0] if str(error) else 'timeout'})."
-        )
-        yield Check(
-            "server", "problem", finding, restart if studio.embedded else "Start it, or correct LABEL_STUDIO_URL."
-        )
+        cause = str(error).partition("\n")[0] or "timeout"
+        remedy = restart if studio.embedded else "Start it, or correct LABEL_STUDIO_URL."
+        yield Check("server", "problem", f"No Label Studio answers at {studio.url} ({cause}).", remedy)
         return
     finding = f"Label Studio {version} answers at {studio.url}."
     if version == VERSION:
@@ -65,7 +61,7 @@ def _check_access(studio: Studio) -> Iterator[Check]:
     else:
         yield Check("server", "note", finding, f"boxvet is tested with {VERSION}; use that if calls fail.")
     try:
-        yield Check("token", "ok", f"It is that of {studio.call('GET', '/api/current-user/whoami')['email']}.")
+        yield Check("token", "ok", f"It is that of {studio.own_email()}.")
     except BoxvetError as error:
         if studio.embedded:
             remedy = "Delete studio/credentials.json and restart the server: that makes a new owner's account."
@@ -81,16 +77,14 @@ def _check_pictures(workspace: Workspace, studio: Studio, pool: str) -> Check:
             remedy = f"Check LABEL_STUDIO_URL. If the project is lost, run `boxvet prelabel --pool {pool}`."
             return Check("images", "problem", f"{pool} has no project on this server.", remedy)
         # The first and the last, which may have been sent under different settings.
-        query = "SELECT min(task_id), max(task_id) FROM tasks WHERE project = ? AND image IS NOT NULL AND answers = 0"
-        ids = set(filter(None, workspace.db.execute(query, [project.row]).fetchone()))
-        tasks = [task for page in studio.fetch_tasks(project.id, list(ids)) for task in page]
-        pictures = {task["data"]["image"]: key[0] for task in tasks if (key := parse_task_key(task))}
+        tasks = project.tasks.as_sent(list(workspace.ledger.tasks.first_and_last_unanswered(project.row)))
+        pictures = {task.picture_url: task.key.image for task in tasks if task.key}
         if not pictures:
             remedy = f"Run `boxvet prelabel --pool {pool}`."
             return Check("images", "note", f"{pool} has no open task to check.", remedy)
         for url, image in pictures.items():
-            (name,) = workspace.db.execute("SELECT id || suffix FROM images WHERE id = ?", [image]).fetchone()
-            if not url.startswith(f"{public_path(studio)}/data/"):
+            name = workspace.ledger.images.get(image).name
+            if not is_under_public_address(studio, url):
                 remedy = (
                     "Correct BOXVET_PUBLIC_URL, or `public_url` in boxvet.toml. If the address has changed, delete the "
                     f"open tasks in Label Studio, and run `boxvet prelabel --pool {pool}`."

@@ -18,8 +18,14 @@ ALTER TABLE projects ADD COLUMN imported_at TEXT;  -- the server's time when it 
 -- How many entries were final when the sample first gave a certificate. Each class is tested on from there.
 ALTER TABLE samples ADD COLUMN certified_at INTEGER;
 
--- Why a member must never be trained on, whatever is answered about it. Its state is then 'skipped'.
-ALTER TABLE members ADD COLUMN left_out TEXT NOT NULL DEFAULT '';
+-- What reviewers said about an image is kept apart from what the pool does with it. Its state follows from the two.
+ALTER TABLE members RENAME COLUMN state TO review;
+ALTER TABLE members ADD COLUMN handling TEXT NOT NULL DEFAULT 'as reviewed';
+UPDATE members SET handling = review, review = 'pending' WHERE review IN ('spare', 'certified');
+UPDATE members SET handling = 'removed', review = 'pending' WHERE review = 'skipped' AND reason = 'removed';
+ALTER TABLE members ADD COLUMN state TEXT GENERATED ALWAYS AS (
+    CASE handling WHEN 'as reviewed' THEN review WHEN 'removed' THEN 'skipped' WHEN 'leak' THEN 'skipped' ELSE handling END
+);
 
 -- The sets, "real" or a pool's name, whose pictures came in under looser checks than today's.
 CREATE TABLE unchecked_sets (name TEXT PRIMARY KEY);

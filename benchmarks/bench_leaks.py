@@ -18,7 +18,7 @@ from common import dataset, parser
 from altered_photos import camera_frame, encoded_again, mirrored, repainted, texture, write_dataset
 
 import boxvet
-from boxvet.labeling.pool.leaks import HeldOut, Suspect
+from boxvet.labeling.pool.leaks import Arrival, HeldOut
 from boxvet.shuffle import is_among
 from boxvet.workspace.store import Incoming
 
@@ -40,15 +40,15 @@ def new_workspace(source, folder, **options):
     return boxvet.init(source, folder, **options)
 
 
-def suspects_of(workspace, pictures, count):
-    return [Suspect.of(taken) for taken in workspace.store.add(map(Incoming, pictures), count)]
+def arrivals_of(workspace, pictures, count):
+    return [Arrival.of(taken) for taken in workspace.store.add(map(Incoming, pictures), count)]
 
 
 def count_leaks(workspace, pictures):
     pictures = [cv2.cvtColor(picture, cv2.COLOR_BGR2RGB) for picture in pictures]
-    suspects = suspects_of(workspace, pictures, len(pictures))
-    leaks = HeldOut(workspace).leaks_among(suspects)
-    return sum(suspect.id in leaks for suspect in suspects)
+    arrivals = arrivals_of(workspace, pictures, len(pictures))
+    leaks = HeldOut(workspace).leaks_among(arrivals)
+    return sum(arrival.id in leaks for arrival in arrivals)
 
 
 def photos(workspace, images):
@@ -102,16 +102,16 @@ def measure_diffusion(generated, data, work):
     with new_workspace(dataset(data, "aquarium"), work / "diffusion", resplit=True) as workspace:
         split_of = {Path(real.source).stem: real.split for real in workspace.ledger.real.images()}
         files = sorted(generated.glob("*/*.jpg"))
-        suspects = suspects_of(workspace, files, len(files))
-        leaks = HeldOut(workspace).leaks_among(suspects)
+        arrivals = arrivals_of(workspace, files, len(files))
+        leaks = HeldOut(workspace).leaks_among(arrivals)
     totals, left_out = Counter(), Counter()
-    for file, suspect in zip(files, suspects, strict=True):
+    for file, arrival in zip(files, arrivals, strict=True):
         kind = "wholly generated"
         if file.parent.name == "text+image":
             is_training = split_of.get(file.name.partition("_generated")[0], "train") == "train"
             kind = "repainted training photos" if is_training else "repainted held-out photos"
         totals[kind] += 1
-        left_out[kind] += suspect.id in leaks
+        left_out[kind] += arrival.id in leaks
     for kind, total in totals.items():
         print(f"aquarium-generated, {kind}: {left_out[kind]} of {total} left out", flush=True)
 
@@ -123,10 +123,10 @@ def measure_time(most, generated, data, work):
         kinds = (("wholly generated", "text_prompt*/*.jpg", most), ("repainted", "text+image/*.jpg", most // 50))
         for kind, pattern, count in kinds:
             files = sorted(generated.glob(pattern))
-            few = suspects_of(workspace, files, len(files))
-            suspects = [few[index % len(few)] for index in range(count)]
+            few = arrivals_of(workspace, files, len(files))
+            arrivals = [few[index % len(few)] for index in range(count)]
             began = time.process_time()
-            HeldOut(workspace).leaks_among(suspects)
+            HeldOut(workspace).leaks_among(arrivals)
             print(f"{count} pictures, {kind}: {time.process_time() - began:.1f} core-seconds", flush=True)
 
 

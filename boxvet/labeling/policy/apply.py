@@ -8,7 +8,7 @@ from boxvet.labeling.policy.certificate import (
     certify,
     current_bound,
     is_judged_by_old_rules,
-    withdraw_certificate,
+    revoke_certificate,
 )
 from boxvet.labeling.policy.checks import plant_checks
 from boxvet.labeling.policy.queue import order_by_risk
@@ -52,7 +52,7 @@ def apply_policy(lock: PoolLock, *, afresh: bool = False, reorder: bool = True) 
         if wants_bound:
             replan = _update_sample(workspace, transaction, pool, replan, is_resumed=not bound)
         else:
-            withdraw_certificate(transaction, pool)
+            revoke_certificate(transaction, pool)
             if replan:
                 order_by_risk(workspace, transaction, pool)
         if replan:
@@ -76,16 +76,16 @@ def _learn_from_reviews(workspace: Workspace, transaction: Transaction, pool: st
 
 def _update_sample(workspace: Workspace, transaction: Transaction, pool: str, replan: bool, is_resumed: bool) -> bool:
     """Start, plan and judge the sample behind the bound. Returns whether the queue may have changed."""
-    listed = note_sample_progress(workspace, transaction, pool)
+    progress = note_sample_progress(workspace, transaction, pool)
     has_all_proposals = not transaction.members.await_proposals(pool)
-    if has_all_proposals and (listed is None or needs_new_sample(workspace, pool, listed)):
+    if has_all_proposals and (progress is None or needs_new_sample(workspace, pool, progress)):
         start_sample(workspace, transaction, pool)
-        listed = note_sample_progress(workspace, transaction, pool)
+        progress = note_sample_progress(workspace, transaction, pool)
         replan = True
-    if listed and replan:
-        plan_sample(workspace, transaction, pool, listed, always=is_resumed)
-        listed = note_sample_progress(workspace, transaction, pool)
-    if listed is None:
+    if progress and replan:
+        plan_sample(workspace, transaction, pool, progress, always=is_resumed)
+        progress = note_sample_progress(workspace, transaction, pool)
+    if progress is None:
         return False
-    has_queued_classes = certify(workspace, transaction, pool, listed, is_replanned=replan)
+    has_queued_classes = certify(workspace, transaction, pool, progress, is_replanned=replan)
     return replan or has_queued_classes

@@ -9,7 +9,7 @@ from boxvet.console import note
 from boxvet.labeling.maths.bound import allowed_wrong, level, worth_certifying
 from boxvet.labeling.maths.classes import HeldBack, class_error, held_back_classes
 from boxvet.labeling.policy.queue import set_queue
-from boxvet.labeling.policy.sample_answers import Listed
+from boxvet.labeling.policy.sample_answers import SampleProgress
 from boxvet.labeling.review.edits import labels_of
 from boxvet.labeling.review.reviewers import catch_rate
 from boxvet.shuffle import shuffle_key
@@ -57,29 +57,31 @@ def is_judged_by_old_rules(workspace: Workspace, pool: str) -> bool:
     return "held_back" not in record.standing or record.standing["wrong_iou"] != workspace.policy(pool).wrong_iou
 
 
-def withdraw_certificate(transaction: Transaction, pool: str) -> None:
+def revoke_certificate(transaction: Transaction, pool: str) -> None:
     """For a pool that asks for no bound."""
     _mark_certified(transaction, pool, set())
     transaction.samples.set_standing(pool, None)
 
 
-def certify(workspace: Workspace, transaction: Transaction, pool: str, listed: Listed, is_replanned: bool) -> bool:
+def certify(
+    workspace: Workspace, transaction: Transaction, pool: str, progress: SampleProgress, is_replanned: bool
+) -> bool:
     """Returns whether it changed the queue, to have the classes that are held back reviewed in a random order."""
     was_certified = bool(transaction.members.state_counts(pool)[State.CERTIFIED])
     bound_before = current_bound(workspace, pool)
     policy = workspace.policy(pool)
-    risk = level(policy.confidence, listed.record.number)
-    most_wrong = listed.sample.most_wrong(risk)
-    held_back = _held_back(workspace, pool, listed, risk)
-    is_held_back = np.zeros(len(listed.images), dtype=bool)
+    risk = level(policy.confidence, progress.record.number)
+    most_wrong = progress.sample.most_wrong(risk)
+    held_back = _held_back(workspace, pool, progress, risk)
+    is_held_back = np.zeros(len(progress.images), dtype=bool)
     for held in held_back:
         is_held_back[held.places] = True
 
-    coverable = [listed.images[place] for place in np.flatnonzero(listed.sample.unseen & ~is_held_back)]
-    is_worth_it = worth_certifying(len(coverable), allowed_wrong(policy.max_error, listed.usable), listed.usable)
-    is_met = most_wrong <= listed.allowed(policy.max_error)
-    covered = set(coverable) if is_met and (was_certified or is_worth_it) else set()
-    bound = _standing(workspace, pool, listed, len(covered), most_wrong, held_back)
+    certifiable = [progress.images[place] for place in np.flatnonzero(progress.sample.unseen & ~is_held_back)]
+    is_worth_it = worth_certifying(len(certifiable), allowed_wrong(policy.max_error, progress.usable), progress.usable)
+    is_met = most_wrong <= progress.allowed(policy.max_error)
+    covered = set(certifiable) if is_met and (was_certified or is_worth_it) else set()
+    bound = _standing(workspace, pool, progress, len(covered), most_wrong, held_back)
     _mark_certified(transaction, pool, covered)
     transaction.samples.set_standing(pool, asdict(bound))
     if not covered:
@@ -90,57 +92,62 @@ def certify(workspace: Workspace, transaction: Transaction, pool: str, listed: L
     is_queued_already = was_certified and has_no_new_class and not is_replanned
     if is_queued_already or not held_back:
         return False
-    certified_at = listed.record.settled if listed.record.certified_at is None else listed.record.certified_at
-    order = _order_of_class_tests(workspace, pool, listed, shuffled_from=certified_at)
-    set_queue(transaction, pool, [listed.images[place] for place in order[is_held_back[order]]])
+    certified_at = progress.record.settled if progress.record.certified_at is None else progress.record.certified_at
+    order = _order_of_class_tests(workspace, pool, progress, shuffled_from=certified_at)
+    set_queue(transaction, pool, [progress.images[place] for place in order[is_held_back[order]]])
     return True
 
 
-def _order_of_class_tests(workspace: Workspace, pool: str, listed: Listed, shuffled_from: int) -> Integers:
+def _order_of_class_tests(workspace: Workspace, pool: str, progress: SampleProgress, shuffled_from: int) -> Integers:
     """The list's places in the order in which classes are tested.
 
     That is the list itself until it gives a certificate. What was not final by then follows in a shuffle of its own,
     so that reviewing only some classes reveals nothing about the order of the list.
     """
-    seed = f"classes {workspace.id} {pool} {listed.record.number}"
-    places = range(len(listed.images))
-    shuffled = sorted(places[shuffled_from:], key=lambda place: shuffle_key(listed.images[place], seed))
+    seed = f"classes {workspace.id} {pool} {progress.record.number}"
+    places = range(len(progress.images))
+    shuffled = sorted(places[shuffled_from:], key=lambda place: shuffle_key(progress.images[place], seed))
     return np.array([*places[:shuffled_from], *shuffled], dtype=np.int64)
 
 
-def _held_back(workspace: Workspace, pool: str, listed: Listed, risk: float) -> list[HeldBack]:
+def _held_back(workspace: Workspace, pool: str, progress: SampleProgress, risk: float) -> list[HeldBack]:
     if len(workspace.classes) == 1:
         return []
-    sample, count = listed.sample, len(listed.images)
+    sample, count = progress.sample, len(progress.images)
     order = np.arange(count)
-    if (certified_at := listed.record.certified_at) is not None:
-        order = _order_of_class_tests(workspace, pool, listed, shuffled_from=certified_at)
+    if (certified_at := progress.record.certified_at) is not None:
+        order = _order_of_class_tests(workspace, pool, progress, shuffled_from=certified_at)
         # Each place in a shuffle is a draw. And a shuffle never changes, so all of it is final.
         sample = replace(sample, drawn=sample.drawn | (np.arange(count) >= certified_at), settled=count)
     max_error = workspace.policy(pool).max_error
-    return held_back_classes(sample, listed.classes, order, listed.allowed(max_error), class_error(max_error), risk)
+    return held_back_classes(sample, progress.classes, order, progress.allowed(max_error), class_error(max_error), risk)
 
 
 def _standing(
-    workspace: Workspace, pool: str, listed: Listed, certified: int, most_wrong: int, held_back: list[HeldBack]
+    workspace: Workspace,
+    pool: str,
+    progress: SampleProgress,
+    certified: int,
+    most_wrong: int,
+    held_back: list[HeldBack],
 ) -> Bound:
-    policy, sample = workspace.policy(pool), listed.sample
+    policy, sample = workspace.policy(pool), progress.sample
     counts = workspace.ledger.members.state_counts(pool)
     unseen = int(sample.unseen.sum())
     reviews_for_classes = sum(held.reviews_left for held in held_back)
     if certified:
         spared = max(certified, unseen - reviews_for_classes)
     else:
-        spared = min(listed.record.expected_unseen, unseen - max(reviews_for_classes, 1))
-    allowed = allowed_wrong(policy.max_error, listed.usable)
-    too_weak = not certified and not worth_certifying(spared, allowed, listed.usable)
+        spared = min(progress.record.expected_unseen, unseen - max(reviews_for_classes, 1))
+    allowed = allowed_wrong(policy.max_error, progress.usable)
+    too_weak = not certified and not worth_certifying(spared, allowed, progress.usable)
     undecided = sum(counts[state] for state in (*OPEN, State.CERTIFIED))
     return Bound(
         max_error=policy.max_error,
         confidence=policy.confidence,
         wrong_iou=policy.wrong_iou,
         certified=certified,
-        error_at_most=most_wrong / listed.usable if listed.usable else None,
+        error_at_most=most_wrong / progress.usable if progress.usable else None,
         draws=int((sample.drawn & (sample.right | sample.wrong)).sum()),
         wrong_draws=int((sample.drawn & sample.wrong).sum()),
         reviews_left=undecided if too_weak else undecided - spared,
@@ -148,7 +155,7 @@ def _standing(
         provided=counts[State.PROVIDED],
         catch_rate=catch_rate(workspace, pool),
         held_back={workspace.classes[held.class_id]: held.unseen for held in held_back},
-        overlooked=[workspace.classes[class_id] for class_id, found in listed.overlooked.items() if found < allowed],
+        overlooked=[workspace.classes[class_id] for class_id, found in progress.overlooked.items() if found < allowed],
     )
 
 

@@ -9,12 +9,12 @@ from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.maths.bound import Sample, allowed_wrong, settled_length
 from boxvet.labeling.maths.classes import ImageClasses, overlooked_classes, reviewed_classes
 from boxvet.labeling.maths.right_box import Tolerance
+from boxvet.labeling.policy.certifiable import certifiable_images
 from boxvet.labeling.review.edits import as_boxes, labels_of
 from boxvet.labeling.review.rounds import before_second_review
 from boxvet.terms import DECIDED, LABELLED, State
 from boxvet.workspace import Workspace
 from boxvet.workspace.ledger import Ledger, Transaction
-from boxvet.workspace.ledger.tables.members import Untouched
 from boxvet.workspace.ledger.tables.samples import SampleEntry, SampleRecord
 
 # So many unseen entries may be open in someone's editor, and so are never planned anew.
@@ -22,7 +22,7 @@ _TASKS_IN_HAND, _PER_ANNOTATOR = 10, 3
 
 
 @dataclass(frozen=True)
-class Listed:
+class SampleProgress:
     """A pool's sample as it stands."""
 
     record: SampleRecord
@@ -31,7 +31,7 @@ class Listed:
     sample: Sample
     usable: int
     """How many images the pool would have if the unseen ones were certified."""
-    coverable: int
+    certifiable_count: int
     """How many of the pool's images a certificate could cover, in the list or not."""
 
     @property
@@ -50,34 +50,25 @@ class Listed:
         return min([allowed_wrong(max_error, self.usable), *self.overlooked.values()])
 
 
-def may_be_certified(member: Untouched) -> bool:
-    """An image with no proposed box is always put to a person, so that no unseen image becomes background."""
-    return member.has_boxes and member.state is not State.SPARE and not member.was_rejected_as_check
-
-
-def coverable_images(workspace: Workspace, pool: str) -> set[str]:
-    return {member.image for member in workspace.ledger.members.untouched(pool) if may_be_certified(member)}
-
-
 def count_reviewed_usable(workspace: Workspace, pool: str) -> int:
     counts = workspace.ledger.members.state_counts(pool)
     return counts[State.ACCEPTED] + counts[State.CORRECTED]
 
 
-def note_sample_progress(workspace: Workspace, transaction: Transaction, pool: str) -> Listed | None:
+def note_sample_progress(workspace: Workspace, transaction: Transaction, pool: str) -> SampleProgress | None:
     """Read the sample, and store how much of it has become final and whether it has been used."""
-    listed = read_sample(workspace, pool)
-    if listed:
-        transaction.samples.set_progress(pool, listed.record.settled, listed.record.is_used)
-    return listed
+    progress = read_sample(workspace, pool)
+    if progress:
+        transaction.samples.set_progress(pool, progress.record.settled, progress.record.is_used)
+    return progress
 
 
-def read_sample(workspace: Workspace, pool: str) -> Listed | None:
+def read_sample(workspace: Workspace, pool: str) -> SampleProgress | None:
     ledger = workspace.ledger
     if (record := ledger.samples.find(pool)) is None:
         return None
     least_iou = workspace.policy(pool).wrong_iou
-    coverable = coverable_images(workspace, pool)
+    certifiable = certifiable_images(workspace, pool)
     entries = ledger.samples.entries(pool)
 
     flags, classes = [], []
@@ -93,7 +84,7 @@ def read_sample(workspace: Workspace, pool: str) -> Listed | None:
         judged = _judge_classes(ledger, entry, state, labels, least_iou)
         is_wrong = state is State.REJECTED or bool(judged.wrong) or not judged.true <= judged.proposed
         is_right = state in DECIDED and not is_wrong
-        is_unseen = entry.has_same_proposal and entry.image in coverable
+        is_unseen = entry.has_same_proposal and entry.image in certifiable
         flags.append((entry.is_drawn, is_right, is_wrong, is_unseen))
         classes.append(judged)
     drawn, right, wrong, unseen = np.array(flags, dtype=bool).reshape(-1, 4).T
@@ -102,13 +93,13 @@ def read_sample(workspace: Workspace, pool: str) -> Listed | None:
     if annotators := ledger.events.count_annotators(pool):
         settled = max(settled, settled_length(unseen, _TASKS_IN_HAND + _PER_ANNOTATOR * annotators))
     has_answered_draw = bool((drawn & (right | wrong)).any())
-    return Listed(
+    return SampleProgress(
         record._replace(settled=settled, is_used=record.is_used or has_answered_draw),
         [entry.image for entry in entries],
         classes,
         Sample(drawn, right, wrong, unseen, settled, record.stake),
         usable=usable + int(unseen.sum()),
-        coverable=len(coverable),
+        certifiable_count=len(certifiable),
     )
 
 

@@ -12,7 +12,7 @@ from boxvet.files import write_file
 from boxvet.formats.yolo_labels import boxes_of, parse_labels
 from boxvet.labeling.pool.label_files import ChangedFile, LabelFiles
 from boxvet.labeling.review.edits import as_regions, find_edits, has_same_place, is_unchanged, labels_of
-from boxvet.labeling.review.rounds import settle
+from boxvet.labeling.review.rounds import update_review
 from boxvet.labeling.review.tasks import as_moment
 from boxvet.terms import Cause, RequestKey, State
 from boxvet.workspace import Workspace
@@ -113,7 +113,7 @@ def _take_in(workspace: Workspace, transaction: Transaction, pool: str, file: Ch
         payload=json.dumps({"labels": file.content.decode()}),
     )
     transaction.events.append([event])
-    settle(workspace, transaction, pool, member.image)
+    update_review(workspace, transaction, pool, member.image)
 
 
 def _read_boxes(file: ChangedFile, class_count: int) -> Boxes:

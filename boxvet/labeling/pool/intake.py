@@ -1,4 +1,4 @@
-"""Takes pictures into a pool: each once, and none that is no sample or was made from a held-out image."""
+"""Takes pictures into a pool, each once. It refuses leaks, and by-products of a generator such as grids."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import UNREADABLE, Finding
 from boxvet.formats.generated import NOT_A_SAMPLE, find_generated
 from boxvet.labeling.pool.contents import REAL, REPEATED_REAL
-from boxvet.labeling.pool.leaks import HeldOut, Suspect
+from boxvet.labeling.pool.leaks import Arrival, HeldOut
 from boxvet.labeling.pool.not_samples import not_samples
 from boxvet.labeling.pool.old_leaks import recheck_real
 from boxvet.labeling.pool.sources import RENAMED, Sources
@@ -88,7 +88,7 @@ def _refusals(
     """Why each picture that must stay out does, by its place among the results."""
     stored = [(source, taken) for source, taken in results if isinstance(taken, Taken)]
     by_products = not_samples(workspace.store, [taken.image for _, taken in stored], [source for source, _ in stored])
-    leaks = (held_out or index_held_out(workspace)).leaks_among([Suspect.of(taken) for _, taken in stored])
+    leaks = (held_out or index_held_out(workspace)).leaks_among([Arrival.of(taken) for _, taken in stored])
     refusals = {}
     for index, (source, taken) in enumerate(results):
         if not isinstance(taken, Taken):

@@ -42,8 +42,8 @@ _MOST_COMPARED = 16
 _FINE_GRIDS_KEPT, _COARSE_GRIDS_KEPT, _OWN_CELLS_KEPT = 2048, 32768, 6144
 
 
-class Suspect(NamedTuple):
-    """A stored picture to look at."""
+class Arrival(NamedTuple):
+    """A picture that has been stored, and is yet to be checked."""
 
     id: str
     name: str
@@ -52,7 +52,7 @@ class Suspect(NamedTuple):
     """From before it was cropped, if it was."""
 
     @classmethod
-    def of(cls, taken: Taken) -> Suspect:
+    def of(cls, taken: Taken) -> Arrival:
         return cls(taken.image.id, taken.image.name, taken.image.thumbnail, taken.original.thumbnail)
 
 
@@ -85,18 +85,18 @@ class HeldOut:
         self._own_cells = lru_cache(_OWN_CELLS_KEPT)(self._find_own_cells)
         self._least_change = cache(self._find_least_change)
 
-    def leaks_among(self, suspects: Sequence[Suspect]) -> dict[str, Leak]:
+    def leaks_among(self, arrivals: Sequence[Arrival]) -> dict[str, Leak]:
         """By the ids of the pictures that were made from a held-out image."""
-        found = self._search(suspects, REPAINTED_DISTANCE, self._made_from)
+        found = self._search(arrivals, REPAINTED_DISTANCE, self._made_from)
         reshaped = [
-            suspect for suspect in suspects if self._is_reshaped or suspect.thumbnail != suspect.whole_thumbnail
+            arrival for arrival in arrivals if self._is_reshaped or arrival.thumbnail != arrival.whole_thumbnail
         ]
         for part in batched(reshaped, _PICTURES_AT_ONCE):
-            wholes = stack_thumbnails(suspect.whole_thumbnail for suspect in part)
+            wholes = stack_thumbnails(arrival.whole_thumbnail for arrival in part)
             for row, nominees in self._wholes.nominees(wholes, REPAINTED_DISTANCE).items():
                 if (real := self._cropped_from(as_grids(wholes[row]), nominees)) is not None:
                     found.setdefault(part[row].id, real)
-        found |= {suspect.id: self._held_out[suspect.id] for suspect in suspects if suspect.id in self._held_out}
+        found |= {arrival.id: self._held_out[arrival.id] for arrival in arrivals if arrival.id in self._held_out}
         return self._as_leaks(found)
 
     def copies_in_training(self) -> dict[str, Leak]:
@@ -105,37 +105,37 @@ class HeldOut:
         A neighbouring frame of a video is no copy: the user's splits decide about those.
         """
         training = self._real[len(self._held_out) :]
-        suspects = [Suspect(real.image.id, real.image.name, real.thumbnail, real.whole_thumbnail) for real in training]
-        return self._as_leaks(self._search(suspects, COPY_DISTANCE, self._copied_from))
+        arrivals = [Arrival(real.image.id, real.image.name, real.thumbnail, real.whole_thumbnail) for real in training]
+        return self._as_leaks(self._search(arrivals, COPY_DISTANCE, self._copied_from))
 
     def _as_leaks(self, found: dict[str, int]) -> dict[str, Leak]:
         return {image: Leak(self._real[real].split, self._real[real].source) for image, real in found.items()}
 
     def _search(
-        self, suspects: Sequence[Suspect], limit: float, judge: Callable[[Suspect, list[Nominee]], int | None]
+        self, arrivals: Sequence[Arrival], limit: float, judge: Callable[[Arrival, list[Nominee]], int | None]
     ) -> dict[str, int]:
         found = {}
-        with ThreadPoolExecutor(thread_count()) as threads, progress("Looking for leaks", len(suspects)) as advance:
-            for part in batched(suspects, _PICTURES_AT_ONCE):
-                nominated = self._thumbnails.nominees(stack_thumbnails(suspect.thumbnail for suspect in part), limit)
+        with ThreadPoolExecutor(thread_count()) as threads, progress("Looking for leaks", len(arrivals)) as advance:
+            for part in batched(arrivals, _PICTURES_AT_ONCE):
+                nominated = self._thumbnails.nominees(stack_thumbnails(arrival.thumbnail for arrival in part), limit)
                 opened = [part[row] for row in nominated]
-                for suspect, real in zip(opened, threads.map(judge, opened, nominated.values()), strict=True):
+                for arrival, real in zip(opened, threads.map(judge, opened, nominated.values()), strict=True):
                     if real is not None:
-                        found[suspect.id] = real
+                        found[arrival.id] = real
                 advance(len(part))
         return found
 
-    def _copied_from(self, suspect: Suspect, nominees: list[Nominee]) -> int | None:
-        fine = self._read(suspect.name)
+    def _copied_from(self, arrival: Arrival, nominees: list[Nominee]) -> int | None:
+        fine = self._read(arrival.name)
         real, is_mirrored = self._nearest_first(_coarsened(fine), nominees)[0]
         change = Change.between(mirrored(fine, is_mirrored), self._fine(real))
         return real if change.is_only_encoding and self._least_change(real) is not None else None
 
-    def _made_from(self, suspect: Suspect, nominees: list[Nominee]) -> int | None:
-        fine = self._read(suspect.name)
+    def _made_from(self, arrival: Arrival, nominees: list[Nominee]) -> int | None:
+        fine = self._read(arrival.name)
         coarse = _coarsened(fine)
         nominees = self._nearest_first(coarse, nominees)[:_MOST_COMPARED]
-        thumbnail = as_grids(np.frombuffer(suspect.thumbnail, np.uint8))
+        thumbnail = as_grids(np.frombuffer(arrival.thumbnail, np.uint8))
         details = {is_mirrored: detail(mirrored(coarse, is_mirrored)) for is_mirrored in (False, True)}
         for real, is_mirrored in nominees:
             own = self._own_cells(real)
@@ -171,6 +171,7 @@ class HeldOut:
         return sorted(nominees, key=lambda nominee: cv2.norm(sides[nominee.is_mirrored], self._coarse(nominee.real)))
 
     def _find_own_cells(self, real: int) -> OwnCells:
+        """The places in which a held-out photo differs from all similar photos. Only a leak matches it there."""
         training, held_out = (
             [detail(self._coarse(other)) for other in others] for others in self._thumbnails.look_alikes(real)
         )

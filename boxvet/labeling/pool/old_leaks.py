@@ -4,7 +4,7 @@ from boxvet.console import note
 from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import Finding
 from boxvet.labeling.pool.contents import REAL
-from boxvet.labeling.pool.leaks import HeldOut, Suspect
+from boxvet.labeling.pool.leaks import Arrival, HeldOut
 from boxvet.labeling.pool.sources import RENAMED, Sources
 from boxvet.terms import Handling
 from boxvet.workspace import Workspace
@@ -65,8 +65,8 @@ def recheck_pool(lock: PoolLock) -> None:
         return
     images = workspace.ledger.images.of_pool(pool)
     given_sources = workspace.ledger.members.sources(pool)
-    suspects = [Suspect(image.id, image.name, image.thumbnail, image.thumbnail) for image in images]
-    leaks = HeldOut(workspace).leaks_among(suspects)
+    arrivals = [Arrival(image.id, image.name, image.thumbnail, image.thumbnail) for image in images]
+    leaks = HeldOut(workspace).leaks_among(arrivals)
     sources = Sources(in_pool=(), incoming=given_sources.values())
     findings = []
     with workspace.transaction() as transaction:

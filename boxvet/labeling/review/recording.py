@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from boxvet.labeling.review.checks import plant_check
 from boxvet.labeling.review.edits import as_boxes, find_edits, proposal_version
 from boxvet.labeling.review.judging import REJECTED_BY_REVIEWER, Question, judge
-from boxvet.labeling.review.rounds import ask_again, settle, shows_rejection
+from boxvet.labeling.review.rounds import ask_again, shows_rejection, update_review
 from boxvet.labeling.review.tasks import Submission, Task
 from boxvet.terms import CONFIRMED, Mark, RequestKey, State, TaskKind
 from boxvet.workspace import Workspace
@@ -51,7 +51,7 @@ def record_tasks(
             changes.warnings[UNSENT_EDIT] += 1
     # Only now, so that answers which arrive together are weighed together.
     for pool, image in sorted(touched):
-        settle(workspace, transaction, pool, image)
+        update_review(workspace, transaction, pool, image)
     return recorded
 
 
@@ -79,8 +79,8 @@ def _record_task(
     image_history = transaction.events.of_image(key.pool, key.image)
     history = [event for event in image_history if event.task == task.name]
     # As from an old export, or a server that was restored from a backup or whose clock went back.
-    is_outdated = any(event.task_version > task.changed_at for event in history)
-    if is_outdated and not live:
+    is_older_than_ledger = any(event.task_version > task.changed_at for event in history)
+    if is_older_than_ledger and not live:
         changes.warnings["a task is older than what was pulled before, and was ignored"] += 1
         return False
 
@@ -91,7 +91,7 @@ def _record_task(
     for submission in sorted(task.submissions, key=lambda submission: submission.answered_at):
         if _is_new(submission, history, live):
             events.append(_answer_event(workspace, key, task, submission))
-    events += _marks(key, task, history, is_outdated, live)
+    events += _marks(key, task, history, is_older_than_ledger, live)
     for event in events:
         _count(event, changes)
     transaction.events.append(events)
@@ -156,13 +156,15 @@ def _question(workspace: Workspace, key: RequestKey, picture_is_served: bool) ->
     )
 
 
-def _marks(key: RequestKey, task: Task, history: Sequence[Event], is_outdated: bool, live: bool) -> Iterator[NewEvent]:
+def _marks(
+    key: RequestKey, task: Task, history: Sequence[Event], is_older_than_ledger: bool, live: bool
+) -> Iterator[NewEvent]:
     """For the answers that have gone from the task, and for those that are back as its server was restored."""
     present = {submission.name for submission in task.submissions}
     last_verdicts = {event.answer: event.verdict for event in history}
     for name, verdict in last_verdicts.items():
-        # An outdated task lacks answers that came later, which does not mean that they were deleted.
-        if name not in present and isinstance(verdict, State) and not is_outdated:
+        # An older version of a task lacks answers that came later, which does not mean that they were deleted.
+        if name not in present and isinstance(verdict, State) and not is_older_than_ledger:
             yield NewEvent(key, task.name, task.changed_at, name, task.changed_at, Mark.WITHDRAWN)
         elif name in present and verdict is Mark.WITHDRAWN and live:
             yield NewEvent(key, task.name, task.changed_at, name, task.changed_at, Mark.RESTORED)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from boxvet.boxes import Regions
 from boxvet.errors import BoxvetError
-from boxvet.labeling.review.rounds import settle
+from boxvet.labeling.review.rounds import update_review
 from boxvet.shuffle import shuffle_key
 from boxvet.terms import DECIDED, Cause, Handling, RequestKey, State
 from boxvet.workspace.ledger import Ledger
@@ -39,7 +39,7 @@ def request_second_review(
         for member in chosen:
             why, shown = _starting_point(workspace.ledger, pool, member)
             transaction.requests.add_round(pool, member.image, Cause.SECOND_REVIEW, why, shown)
-            settle(workspace, transaction, pool, member.image)
+            update_review(workspace, transaction, pool, member.image)
     return len(chosen)
 
 

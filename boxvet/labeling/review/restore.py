@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from boxvet.labeling.review.rounds import settle
+from boxvet.labeling.review.rounds import update_review
 from boxvet.labeling.review.tasks import as_moment
 from boxvet.terms import OPEN, Mark
 from boxvet.workspace.ledger.tables.events import NewEvent
@@ -24,6 +24,6 @@ def restore_deleted(lock: PoolLock) -> int:
             ]
             if restored:
                 transaction.events.append(restored)
-                settle(workspace, transaction, pool, image)
+                update_review(workspace, transaction, pool, image)
                 count += len(restored)
     return count

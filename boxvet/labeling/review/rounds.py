@@ -14,7 +14,7 @@ _WHY_AGAIN = {
 _CAUSES = {State.CONFLICT: Cause.CONFLICT, State.SUSPECT: Cause.SUSPECT}
 
 
-def settle(workspace: Workspace, transaction: Transaction, pool: str, image: str) -> None:
+def update_review(workspace: Workspace, transaction: Transaction, pool: str, image: str) -> None:
     """Work out and store an image's review, and queue it again if its answers conflict or are suspect."""
     requests, answers = _asked_and_answered(workspace, pool, image)
     outcome = resolve(requests, answers, workspace.config.review.agreement_iou)

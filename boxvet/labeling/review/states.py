@@ -16,7 +16,9 @@ class Answer:
 
     round: int
     first_event: int
+    """The id of the review event of its first version. Ids grow with time, so they say what came first."""
     event: int
+    """That of its latest version."""
     verdict: State
     regions: Regions | None = None
     reason: str = ""

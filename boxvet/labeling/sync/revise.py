@@ -8,7 +8,7 @@ from boxvet.labeling.studio.client import NotFound
 from boxvet.labeling.studio.projects import LockedProject
 from boxvet.labeling.studio.tasks import SentTask
 from boxvet.labeling.sync.send import task_content
-from boxvet.labeling.sync.task_rules import is_outdated, wanted_overlap
+from boxvet.labeling.sync.task_rules import needs_revising, wanted_overlap
 from boxvet.workspace.ledger.tables.tasks import QueuedTask
 
 FEWEST_REVISED, MOST_REVISED = 100, 500
@@ -16,12 +16,12 @@ _WITHIN_REACH = 300
 
 
 def tasks_cheaper_to_replace(project: LockedProject) -> list[int]:
-    """Of a great many outdated tasks, those that are too far back, in the queue and in the table, to be open."""
+    """Of a great many tasks that need revising, those that are too far back, in the queue and in the table, to be open."""
     tasks = project.workspace.ledger.tasks.queued(project.pool, project.row)
     head_of_queue = heapq.nsmallest(_WITHIN_REACH, tasks, key=lambda task: task.sent_place or 0)
     head_of_table = heapq.nsmallest(_WITHIN_REACH, tasks, key=lambda task: task.task_id)
     within_reach = {task.task_id for task in head_of_queue + head_of_table}
-    distant = [task.task_id for task in tasks if is_outdated(task) and task.task_id not in within_reach]
+    distant = [task.task_id for task in tasks if needs_revising(task) and task.task_id not in within_reach]
     return distant if len(distant) > MOST_REVISED else []
 
 
@@ -32,7 +32,7 @@ def revise_tasks(project: LockedProject, ahead: int | None) -> None:
     head = queue[:ahead]
     # Tasks that the server would serve among these, though they belong further back.
     intruders = [task for task in queue[len(head) :] if (task.sent_place or 0) < head[-1].place]
-    stale = {task.task_id: task for task in head + intruders[: len(head)] if is_outdated(task)}
+    stale = {task.task_id: task for task in head + intruders[: len(head)] if needs_revising(task)}
     # A second opinion is asked for wherever the task stands, as annotators may get there before the next pull.
     stale |= {task.task_id: task for task in queue if task.overlap != wanted_overlap(task, double_share)}
     if not stale:

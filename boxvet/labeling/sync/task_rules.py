@@ -9,10 +9,10 @@ from boxvet.workspace.ledger.tables.tasks import QueuedTask, RequestWithoutTask,
 
 
 def needs_task(request: RequestWithoutTask, wants_checks: bool) -> bool:
-    """For a check, or a request about an open image."""
+    """An open image needs a task for its latest round only. A check needs one until it is answered."""
     if request.key.kind is TaskKind.CHECK:
         return wants_checks and not request.is_answered_check
-    return not request.is_overtaken
+    return not request.has_later_round
 
 
 def should_withdraw(task: UnansweredTask, wants_checks: bool) -> bool:
@@ -21,20 +21,21 @@ def should_withdraw(task: UnansweredTask, wants_checks: bool) -> bool:
     Even so, it stays while someone has it open or has a draft of it. The server checks that at the moment of deletion.
     """
     image_was_removed = task.state is None
-    if image_was_removed or task.is_overtaken:
+    if image_was_removed or task.has_later_round:
         return True
     if task.was_skipped:
-        # It stays in the queue for the other annotators.
+        # One person skipped this very task, and the queue offers it to the others, who may yet decide the image.
         return False
-    if task.has_better_twin:
-        # Label Studio removes no duplicates, so an import that landed late has doubled it.
+    if task.is_duplicate:
+        # An import that landed late has doubled it, and the other task stays.
         return True
     if task.key.kind is TaskKind.CHECK:
         return task.is_answered_check or not wants_checks
+    # Here `skipped` means that the image is left out, though nobody skipped this task, as when it is a leak.
     return task.state in (*DECIDED, State.SKIPPED, State.CERTIFIED, State.SPARE)
 
 
-def is_outdated(task: QueuedTask) -> bool:
+def needs_revising(task: QueuedTask) -> bool:
     """Whether its boxes or its place in the queue have changed since the server was told."""
     return (task.sent_place, task.sent_version) != (task.place, task.version)
 

@@ -16,7 +16,7 @@ from boxvet.labeling.pool.intake import admit, check_pool_name
 from boxvet.labeling.prelabel import Prelabelled, prelabel
 from boxvet.labeling.proposals.class_names import DROPPED, match_classes
 from boxvet.labeling.review.edits import as_regions
-from boxvet.labeling.review.rounds import settle
+from boxvet.labeling.review.rounds import update_review
 from boxvet.pipeline.datasets.class_rules import plan_attachments, read_renames
 from boxvet.pipeline.datasets.curation import Curation, curate
 from boxvet.pipeline.datasets.init import read_dataset
@@ -88,7 +88,7 @@ def finish_adding(workspace: Workspace, pool: str, new_images: int, audit: bool)
             for member in transaction.members.of_pool(pool, [State.PROVIDED]):
                 proposal = as_regions(boxes_of(member.labels or ""))
                 transaction.requests.add_round(pool, member.image, Cause.PROPOSAL, _WHY, proposal)
-                settle(workspace, transaction, pool, member.image)
+                update_review(workspace, transaction, pool, member.image)
     write_pools(workspace, [pool])
     write_findings(workspace)
     write_results(workspace)

@@ -68,12 +68,18 @@ def entries(workspace: Workspace, numbers: Collection[int] | None = None) -> lis
     found = []
     for record in records:
         recipe = json.loads(record.run.inputs.recipe)
-        outdated = CAPPED_SCORES if recipe.pop(_DETECTION_LIMITS, None) != limits else None
-        if not _has_same_mixes(record.cell, mixer):
-            outdated = CHANGED_MIX
+        # They are stored with the recipe, but are no setting that a command could repeat.
+        own_limits = recipe.pop(_DETECTION_LIMITS, None)
+        outdated = _why_outdated(record.cell, mixer, was_scored_as_today=own_limits == limits)
         request = record.run.conditions.get("request", {"at": record.requested_at})
         found.append(Entry(_row(workspace, record, upstream_of(record.cell.generator)), outdated, recipe, request))
     return found
+
+
+def _why_outdated(cell: CellRecord, mixer: Mixer, was_scored_as_today: bool) -> str | None:
+    if not _has_same_mixes(cell, mixer):
+        return CHANGED_MIX
+    return None if was_scored_as_today else CAPPED_SCORES
 
 
 def _has_same_mixes(cell: CellRecord, mixer: Mixer) -> bool:

@@ -6,7 +6,7 @@ from boxvet.workspace.ledger.tables.tasks import RequestWithoutTask, UnansweredT
 
 REVIEW, CHECK = RequestKey("gen", "image"), RequestKey.of_check("gen", "image")
 WAITING = UnansweredTask(
-    1, REVIEW, State.PENDING, was_skipped=False, is_overtaken=False, is_answered_check=False, has_better_twin=False
+    1, REVIEW, State.PENDING, was_skipped=False, has_later_round=False, is_answered_check=False, is_duplicate=False
 )
 
 
@@ -19,9 +19,9 @@ WAITING = UnansweredTask(
         ({"state": State.CERTIFIED}, True),
         ({"state": State.SPARE}, True),
         ({"state": State.SKIPPED, "was_skipped": True}, False),
-        ({"is_overtaken": True, "was_skipped": True}, True),
-        ({"has_better_twin": True}, True),
-        ({"has_better_twin": True, "was_skipped": True}, False),
+        ({"has_later_round": True, "was_skipped": True}, True),
+        ({"is_duplicate": True}, True),
+        ({"is_duplicate": True, "was_skipped": True}, False),
         ({"key": CHECK, "state": State.ACCEPTED}, False),
         ({"key": CHECK, "is_answered_check": True}, True),
     ],
@@ -35,6 +35,6 @@ def test_when_a_task_is_withdrawn(differences, is_withdrawn):
 @pytest.mark.parametrize("wants_checks", [False, True])
 def test_a_task_is_sent_exactly_when_it_would_not_be_withdrawn(key, is_obsolete, wants_checks):
     """Otherwise each pull would send it and delete it again."""
-    facts = {"is_overtaken": is_obsolete and key == REVIEW, "is_answered_check": is_obsolete and key == CHECK}
+    facts = {"has_later_round": is_obsolete and key == REVIEW, "is_answered_check": is_obsolete and key == CHECK}
     request = RequestWithoutTask(key, "image.png", version=0, place=0, **facts)
     assert needs_task(request, wants_checks) != should_withdraw(WAITING._replace(key=key, **facts), wants_checks)

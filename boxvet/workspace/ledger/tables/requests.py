@@ -15,7 +15,7 @@ class Request(NamedTuple):
     round: int
     cause: Cause
     after_event: int
-    """Later review events respond to this request."""
+    """The id of the last review event before it was made. Answers that begin later respond to this request."""
 
 
 class RequestContent(NamedTuple):

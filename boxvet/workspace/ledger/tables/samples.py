@@ -13,7 +13,7 @@ class SampleRecord(NamedTuple):
     number: int
     """From 1. Each new sample gets a smaller share of the chance to err."""
     stake: float
-    """The number of wrong images that the test's bets are sized for."""
+    """About how many wrong images the bound allowed when the sample began. The test is tuned to that."""
     plans: int
     """How often the list was ordered. It seeds the draws, so that none is used twice."""
     settled: int

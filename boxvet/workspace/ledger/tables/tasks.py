@@ -13,7 +13,7 @@ from boxvet.workspace.ledger.sql import Table, sql_list
 
 _UNKNOWN_VERSION = -1
 # Both are about `own`, a request or a task of the pool ?1.
-_IS_OVERTAKEN = f"""own.round != {CHECK_ROUND}
+_HAS_LATER_ROUND = f"""own.round != {CHECK_ROUND}
     AND own.round < coalesce((SELECT max(round) FROM requests WHERE pool = ?1 AND image = own.image), 0)"""
 _IS_ANSWERED_CHECK = f"""own.round = {CHECK_ROUND}
     AND EXISTS (SELECT 1 FROM review_events WHERE pool = ?1 AND image = own.image AND round = {CHECK_ROUND})"""
@@ -41,7 +41,7 @@ class RequestWithoutTask(NamedTuple):
     """Of its picture, in the store."""
     version: int
     place: float
-    is_overtaken: bool
+    has_later_round: bool
     """The image has a later round."""
     is_answered_check: bool
 
@@ -52,9 +52,9 @@ class UnansweredTask(NamedTuple):
     state: State | None
     """Its image's. None if that has left the pool."""
     was_skipped: bool
-    is_overtaken: bool
+    has_later_round: bool
     is_answered_check: bool
-    has_better_twin: bool
+    is_duplicate: bool
     """Another task asks the same, and is older or has been answered or skipped."""
 
 
@@ -123,7 +123,7 @@ class Tasks(Table):
         """The checks, and the requests about open images, in the queue's order."""
         rows = self._rows(
             f"""SELECT image, round, image || (SELECT suffix FROM images WHERE id = image), version, place,
-                {_IS_OVERTAKEN}, {_IS_ANSWERED_CHECK}
+                {_HAS_LATER_ROUND}, {_IS_ANSWERED_CHECK}
             FROM members JOIN requests AS own USING (pool, image)
             WHERE pool = ?1 AND (round = {CHECK_ROUND} OR state IN {sql_list(OPEN)}) AND NOT EXISTS (
                 SELECT 1 FROM tasks INDEXED BY tasks_by_request
@@ -137,7 +137,7 @@ class Tasks(Table):
     def unanswered(self, pool: str, project: int) -> Iterator[UnansweredTask]:
         """Without those that are unread, or that someone else added."""
         rows = self._rows(
-            f"""SELECT task_id, own.image, round, state, skips > 0, {_IS_OVERTAKEN}, {_IS_ANSWERED_CHECK}, EXISTS (
+            f"""SELECT task_id, own.image, round, state, skips > 0, {_HAS_LATER_ROUND}, {_IS_ANSWERED_CHECK}, EXISTS (
                 SELECT 1 FROM tasks AS twin INDEXED BY tasks_by_request
                 WHERE twin.project = ?2 AND twin.image = own.image AND twin.round = own.round
                     AND (twin.answers + twin.skips > 0 OR twin.task_id < own.task_id))

@@ -4,7 +4,8 @@ import shutil
 import statistics
 
 import numpy as np
-from common import HERE, dataset, parser, timed
+from audit_cases import prepare
+from common import HERE, parser, timed
 
 import boxvet
 from boxvet.labeling.proposals.teacher import current_teacher, validate
@@ -19,7 +20,7 @@ def main():
     options.add_argument("--skip-stock", action="store_true", help="time boxvet alone")
     arguments = options.parse_args()
     work = arguments.work
-    base = prepare_teacher(dataset(arguments.data, "traffic-signs"), work / "signs")
+    base = prepare_teacher(arguments.data, work)
     images = prepare_images(base, work / f"generated-{arguments.images}", arguments.images)
     teacher = current_teacher(base)
     (work / "config.xml").write_text(label_config(base.classes, 256, 256))
@@ -61,12 +62,13 @@ def main():
         print(f"validation mAP, precision {precision}: {validate(base, teacher)[0].map:.5f}")
 
 
-def prepare_teacher(signs, folder):
-    workspace = boxvet.Workspace(folder) if folder.exists() else boxvet.init(signs, folder, merge=["*=sign"])
-    teacher = current_teacher(workspace) or boxvet.train_teacher(workspace, init="scratch", epochs=12, imgsz=256)
-    if teacher.imgsz != 512:
-        boxvet.train_teacher(workspace, init=str(teacher.weights), epochs=3, imgsz=512)
-    return boxvet.Workspace(folder)
+def prepare_teacher(data, work):
+    """A workspace with the effort benchmark's teacher of signs, which predicts at the default size."""
+    if not (work / "signs").exists():
+        case, _ = prepare("signs", data, work / "audit")
+        with boxvet.Workspace(shutil.copytree(case / "workspace", work / "signs")) as workspace:
+            boxvet.adopt_teacher(workspace, current_teacher(workspace).weights, imgsz=512)
+    return boxvet.Workspace(work / "signs")
 
 
 def prepare_images(workspace, folder, count):

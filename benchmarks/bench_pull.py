@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 from bench_prelabel import prepare_teacher
-from common import HERE, dataset, parser, timed
+from common import HERE, parser, timed
 from PIL import Image
 
 import boxvet
@@ -26,7 +26,7 @@ def main():
     arguments = options.parse_args()
     work = arguments.work / f"pull-{arguments.pools}"
     shutil.rmtree(work, ignore_errors=True)
-    base = prepare_teacher(dataset(arguments.data, "traffic-signs"), arguments.work / "signs")
+    base = prepare_teacher(arguments.data, arguments.work)
     workspace = boxvet.Workspace(shutil.copytree(base.root, work / "workspace"))
     random = np.random.default_rng(0)
     pull = ["-m", "boxvet", "-w", workspace.root, "pull-reviewed"]

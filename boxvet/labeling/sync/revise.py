@@ -16,7 +16,7 @@ _WITHIN_REACH = 300
 
 
 def tasks_cheaper_to_replace(project: LockedProject) -> list[int]:
-    """Of a great many tasks that need revising, those that are too far back, in the queue and in the table, to be open."""
+    """If a great many need revising, those that are too far back, in the queue and in the table, to be open."""
     tasks = project.workspace.ledger.tasks.queued(project.pool, project.row)
     head_of_queue = heapq.nsmallest(_WITHIN_REACH, tasks, key=lambda task: task.sent_place or 0)
     head_of_table = heapq.nsmallest(_WITHIN_REACH, tasks, key=lambda task: task.task_id)

@@ -59,7 +59,7 @@ def write_pool(lock: PoolLock) -> None:
     """Bring `pools/NAME` in step with the ledger. Labels that were corrected there by hand first become answers."""
     if lock.workspace.is_in_memory:
         return
-    label_files = LabelFiles(lock.workspace.pool_folder(lock.pool))
+    label_files = LabelFiles(lock)
     if take_in_hand_edits(lock, label_files):
         apply_policy(lock, reorder=False)
     write_pool_folder(lock, label_files)

@@ -85,11 +85,13 @@ def prelabel(
         set_spares_aside(workspace, transaction, pool)
 
     sync = BackgroundSync(workspace.root, pool, move)
+    # A random sample needs all of its images before the first is served.
+    sends_early = push and not workspace.policy(pool).max_error
+    proposed = 0
     try:
         with sync.running() if push else nullcontext():
-            # A random sample needs all of its images before the first is served.
-            sends_early = push and not workspace.policy(pool).max_error
-            proposed = _propose(workspace, pool, teacher, settings, sync if sends_early else None) if teacher else 0
+            if teacher:
+                proposed = _propose(workspace, pool, teacher, settings, sync if sends_early else None)
     except BaseException:
         # The folder's manifest should still list the images that were taken in.
         write_pools(workspace, [pool])

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from boxvet.files import write_file
+from boxvet.workspace.locks import PoolLock
 
 _RECORD_FILE = ".written.json"
 _NO_FILE = ""
@@ -26,9 +27,10 @@ class ChangedFile(NamedTuple):
 
 
 class LabelFiles:
-    """`pools/NAME/labels` as it is found. The caller holds the pool's lock."""
+    """`pools/NAME/labels` as it is found."""
 
-    def __init__(self, pool_folder: Path) -> None:
+    def __init__(self, lock: PoolLock) -> None:
+        pool_folder = lock.workspace.pool_folder(lock.pool)
         self._record_file = pool_folder / _RECORD_FILE
         self._written: dict[str, list[str]] = {}
         """The digests that each file can have. There are several if a command was killed while writing."""

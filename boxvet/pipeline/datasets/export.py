@@ -54,12 +54,15 @@ def export(
     damaged = set(workspace.store.damaged({image.name for images in wanted.values() for image in images}))
     chosen = {split: [image for image in images if image.name not in damaged] for split, images in wanted.items()}
     exported = _named(workspace, chosen, pool)
-    if format == "yolo" and (count := sum(len(image.crowds) for images in exported.values() for image in images)):
-        note(f"YOLO has no crowd regions, so {count} are left out. COCO and VOC keep them.")
+    crowd_count = sum(len(image.crowds) for images in exported.values() for image in images)
+    if format == "yolo" and crowd_count:
+        note(f"YOLO has no crowd regions, so {crowd_count} are left out. COCO and VOC keep them.")
     with _filling(out) as unfinished:
         WRITERS[format](unfinished, workspace.classes, exported)
-        pairs = (pair for split in chosen for pair in zip(chosen[split], exported[split], strict=True))
-        if certified := [[copy.stem] for image, copy in pairs if image.certified]:
+        certified = []
+        for split, images in chosen.items():
+            certified += [[copy.stem] for image, copy in zip(images, exported[split], strict=True) if image.certified]
+        if certified:
             write_csv(unfinished / "certified.csv", ["stem"], certified)
     if damaged:
         raise BoxvetError(f"{out} has only the images that are intact. {describe_damage(sorted(damaged))}")

@@ -134,7 +134,7 @@ def test_provided_labels_go_for_audit_and_never_overwrite_an_answer(workspace, r
     assert boxvet.add(workspace, renders, audit=True, **options).pushed.pushed == 2
     assert set(states(workspace).values()) == {"pending"} and not pool_labels(workspace)
     first, second = sorted(server_tasks(studio, workspace), key=lambda task: task["data"]["source"])
-    answer(studio, first, keep=slice(1, None))
+    answer(studio, first, keep=slice(-1, None))
     answer(studio, second)
     boxvet.pull_reviewed(workspace)
     assert boxvet.add(workspace, renders, audit=True, **options).states == {"corrected": 1, "empty": 1}

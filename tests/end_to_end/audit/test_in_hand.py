@@ -7,13 +7,14 @@ from ledger_edits import age_tasks_in_hand
 
 import boxvet
 from boxvet.labeling import cycle
+from boxvet.labeling.studio.annotator import sign_up
 from boxvet.labeling.studio.client import NotFound
 from boxvet.pipeline.demo import simulated
 
 
 @pytest.fixture
 def colleague(studio):
-    with simulated.sign_up(studio) as signed_up:
+    with sign_up(studio) as signed_up:
         yield signed_up
 
 

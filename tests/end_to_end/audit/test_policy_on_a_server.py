@@ -20,13 +20,14 @@ from known_pools import false_alarms, known_pool, mostly_right, next_in_queue
 from ledger_edits import reverse_queue, set_real_labels
 
 import boxvet
+from boxvet.labeling.studio.annotator import sign_up
 from boxvet.labeling.sync import revise as upkeep
 from boxvet.pipeline.demo import simulated
 
 
 @pytest.fixture
 def annotators(studio):
-    with simulated.sign_up(studio, "simulated-a") as first, simulated.sign_up(studio, "simulated-b") as second:
+    with sign_up(studio, "simulated-a") as first, sign_up(studio, "simulated-b") as second:
         yield first, second
 
 

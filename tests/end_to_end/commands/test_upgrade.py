@@ -44,8 +44,8 @@ def test_spares_certificates_and_removals_are_told_from_what_reviewers_said(tmp_
         images = [image for (image,) in db.execute("SELECT image FROM members WHERE pool = 'gen' LIMIT 4")]
         changes = [(*columns, image) for columns, image in zip(stored, images, strict=True)]
         db.executemany("UPDATE members SET state = ?, reason = ? WHERE pool = 'gen' AND image = ?", changes)
-    ledger = boxvet.Workspace(folder).ledger
-    upgraded = [ledger.members.find("gen", image) for image in images]
+    with boxvet.Workspace(folder) as workspace:
+        upgraded = [workspace.ledger.members.find("gen", image) for image in images]
     assert [member.state for member in upgraded] == [state for state, _ in stored]
     assert [member.handling for member in upgraded] == ["spare", "certified", "removed", "as reviewed"]
 

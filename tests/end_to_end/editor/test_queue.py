@@ -11,8 +11,8 @@ from helpers import BOXVET, cli, project_id, server_tasks, states
 from known_pools import OBJECT, known_pool
 
 import boxvet
+from boxvet.labeling.studio.annotator import sign_up
 from boxvet.labeling.studio.connection import connect
-from boxvet.pipeline.demo import simulated
 
 DONE = "All tasks in the queue have been completed"
 
@@ -69,7 +69,7 @@ def test_no_two_people_get_one_task_however_they_ask(workspace, studio, tmp_path
         return person.call("POST", "/api/dm/actions/", params=action, json=as_displayed)["data"]["source"]
 
     with ExitStack() as stack, ThreadPoolExecutor(3) as threads:
-        people = [studio, *(stack.enter_context(simulated.sign_up(studio)) for _ in range(2))]
+        people = [studio, *(stack.enter_context(sign_up(studio)) for _ in range(2))]
         assert sorted(threads.map(ask, people)) == sorted(queue_order(workspace)[:3])
 
 

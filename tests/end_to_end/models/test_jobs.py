@@ -23,14 +23,16 @@ def start_loader():
 
 @pytest.fixture
 def job(tmp_path, monkeypatch):
-    """Runs a function body in the real child process, as the job `boxvet.probe`."""
+    """Runs a function body in the real child process, as the job `boxvet.models.probe`."""
 
     def start(body, head=""):
         (tmp_path / "probe.py").write_text(f"{head}\ndef run(send):\n{textwrap.indent(textwrap.dedent(body), '    ')}")
         return run_job("probe", {}, tmp_path / "log.txt")
 
     usual = os.path.join(os.environ["PYTHONPATH"].split(os.pathsep)[0], "sitecustomize.py")
-    extension = f"import boxvet, runpy\nrunpy.run_path({usual!r})\nboxvet.__path__.append({str(tmp_path)!r})\n"
+    extension = (
+        f"import boxvet.models, runpy\nrunpy.run_path({usual!r})\nboxvet.models.__path__.append({str(tmp_path)!r})\n"
+    )
     (tmp_path / "sitecustomize.py").write_text(extension)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     return start

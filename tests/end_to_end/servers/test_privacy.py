@@ -14,9 +14,9 @@ from boxvet.labeling.studio.embedded.server import EmbeddedServer
 
 
 @pytest.fixture(scope="module")
-def demo(team_server, tmp_path_factory):
+def demo(team_host, tmp_path_factory):
     """Its folder, its output and its trace, if there is strace. It is shown a team's server, which it must not use."""
-    folder = tmp_path_factory.mktemp("demo")
+    folder, team_server = tmp_path_factory.mktemp("demo"), boxvet.studio_up(team_host)
     # None of the tests' own switches, and no proxy that would pass a call off as local.
     environment = {name: value for name, value in os.environ.items() if not re.match(r"(?i)YOLO_|HF_|.*_PROXY", name)}
     environment |= {"LABEL_STUDIO_URL": team_server.url, "LABEL_STUDIO_API_KEY": team_server.token}

@@ -1,5 +1,7 @@
 """Tells running out of memory, after which a run is tried again with fewer beside it, from other failures."""
 
+import traceback
+
 from boxvet.models.runtime.process import OutOfMemory
 
 # Few libraries raise an error of its own for this, so their messages are all there is to go by.
@@ -27,4 +29,12 @@ _SIGNS = (
 def ran_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, MemoryError | OutOfMemory) or any(sign in str(error).lower() for sign in _SIGNS):
         return True
+    if _lost_a_loaders_worker(error):
+        return True
     return error.__cause__ is not None and ran_out_of_memory(error.__cause__)
+
+
+def _lost_a_loaders_worker(error: BaseException) -> bool:
+    """If one is killed while it hands over a batch, the connection to it fails before torch notices the death."""
+    modules = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return isinstance(error, ConnectionError | EOFError) and "multiprocessing.connection" in modules

@@ -89,6 +89,8 @@ def test_a_deprecated_call_of_ours_fails_a_test():
         "import numpy; numpy.zeros(1 << 56)",
         "import torch; torch.zeros(1 << 56)",
         "batches, workers = start_loader(); os.kill(workers[0], signal.SIGKILL); list(batches)",
+        # What the same kill gives now and then, when it comes in the middle of a batch.
+        "import multiprocessing; ours, workers = multiprocessing.Pipe(); workers.close(); ours.recv()",
     ],
 )
 def test_running_out_of_memory_is_told_from_other_failures(body, job):

@@ -165,18 +165,21 @@ def test_a_server_that_an_earlier_boxvet_started_is_started_anew(workspace, embe
     assert json.loads(launch_file.read_text())["pid"] != earlier["pid"]
 
 
-def test_a_server_that_died_says_why_and_keeps_its_log(workspace, embed, capsys):
+@pytest.mark.parametrize(
+    ("sent", "cause"),
+    [(signal.SIGSEGV, "crashed: .* Segmentation fault"), (signal.SIGKILL, "was killed")],
+)
+def test_a_server_that_died_says_why_and_keeps_its_log(sent, cause, workspace, embed, capsys):
     embed(workspace)
     server = EmbeddedServer(workspace)
     with connect(workspace) as studio:
         assert "stopped by itself" not in capsys.readouterr().err
-        server._process().send_signal(signal.SIGSEGV)
+        server._process().send_signal(sent)
         while server.is_running():
             time.sleep(0.05)
-        with pytest.raises(boxvet.BoxvetError, match="stopped by itself"):
+        with pytest.raises(boxvet.BoxvetError, match=cause):
             studio.own_email()
     boxvet.studio_up(workspace)
-    assert "stopped by itself" in capsys.readouterr().err
-    assert "Segmentation fault" in (server.folder / "server-earlier.log").read_text()
+    assert "stopped by itself" in capsys.readouterr().err and (server.folder / "server-earlier.log").exists()
     boxvet.studio_down(workspace)
     assert server.why_it_died() is None

@@ -4,6 +4,7 @@ Some of the server's calls, such as its fetch of tips from GitHub, have no switc
 its editor that are mended here and in editor.js.
 """
 
+import atexit
 import faulthandler
 import gc
 import logging
@@ -15,6 +16,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+EXITING = "Exiting."
+"""The log's last line, if the server was neither killed nor crashed."""
 _EDITOR_SCRIPT = Path(__file__).with_name("editor.js")
 _EDITOR_SCRIPT_ADDRESS = "/boxvet/editor.js"
 _SUBMIT_ADDRESS = re.compile(r"/api/tasks/\d+/annotations")
@@ -122,8 +125,9 @@ def _mend_and_run(host: str, port: int) -> None:
 
 
 if __name__ == "__main__":
-    # So that a crash in compiled code shows in the log.
+    # These two let boxvet tell from the log why the server has stopped.
     faulthandler.enable()
+    atexit.register(print, EXITING, file=sys.stderr)
     sys.addaudithook(_refuse_outgoing)
     # Otherwise every request is logged, with the token of an invitation link.
     logging.disable(logging.WARNING)

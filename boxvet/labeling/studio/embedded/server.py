@@ -18,6 +18,7 @@ from boxvet.console import note
 from boxvet.errors import BoxvetError, StudioUnavailable
 from boxvet.files import file_digest, write_file
 from boxvet.labeling.studio.embedded.install import server_python
+from boxvet.labeling.studio.embedded.launcher import EXITING
 from boxvet.workspace import Workspace
 
 _LAUNCHER = Path(__file__).with_name("launcher.py")
@@ -95,13 +96,17 @@ class EmbeddedServer:
         """None if it is running, was stopped by boxvet, or has never run."""
         if self.is_running() or not self._log.exists():
             return None
-        last_line = self._log.read_text(errors="replace").rstrip().rpartition("\n")[2]
-        if last_line == _STOPPED_ON_PURPOSE:
+        lines = self._log.read_text(errors="replace").strip().splitlines()
+        if lines[-1:] == [_STOPPED_ON_PURPOSE]:
             return None
-        return (
-            f"Label Studio has stopped by itself. The last line of its log, in {self.folder}, is {last_line[:300]!r}. "
-            "If that names no error, it was killed, as when memory runs out or the machine is restarted."
-        )
+        # The log also has errors that the server lived through, so its last line alone proves nothing.
+        if crashes := [line for line in lines if line.startswith("Fatal Python error")]:
+            cause = f"It crashed: {crashes[-1]}"
+        elif len(lines) > 1 and lines[-1] == EXITING:
+            cause = f"It exited after this: {lines[-2][:300]}"
+        else:
+            cause = "It was killed, as when memory runs out or the machine is restarted"
+        return f"Label Studio has stopped by itself. {cause}. Its log is in {self.folder}."
 
     def start(self) -> str:
         """The server's URL, once it answers."""

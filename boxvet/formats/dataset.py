@@ -65,6 +65,8 @@ class Entry:
     """How the annotation names the image, if it had to be searched for."""
     hints: str = ""
     """What else that search went by. As a rule it is the path of the annotation file."""
+    scores: list[object] = field(default_factory=list)
+    """The confidences of the rows that have one, unchecked, since only predictions have a use for them."""
 
 
 @dataclass

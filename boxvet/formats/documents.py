@@ -5,7 +5,7 @@ import mmap
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, override
@@ -73,6 +73,22 @@ def decode_json(content: bytes, shape: Any = Any) -> Any:
         line_number = content.count(b"\n", 0, int(byte[1])) + 1
         line = f"line {line_number}: "
     raise ValueError(f"{line}not valid UTF-8 JSON ({reason}); correct it or export it again")
+
+
+def load_json_lines(path: Path) -> list[Any]:
+    records = []
+    for line_number, line in enumerate(load_text(path).encode().splitlines(), start=1):
+        try:
+            if line.strip():
+                records.append(decode_json(line))
+        except ValueError as error:
+            raise ValueError(f"line {line_number}: {error}") from None
+    return records
+
+
+def first_of(record: Mapping[str, Any], keys: Iterable[str]) -> Any:
+    """The value under the first of these keys that has one, else None. Scripts name the same field in many ways."""
+    return next((record[key] for key in keys if record.get(key) is not None), None)
 
 
 def load_xml(path: Path) -> ElementTree.Element:

@@ -45,6 +45,7 @@ _LAYOUT_DIFFUSION_EXTRAS = (
 )
 # Files with these suffixes could hold samples, so skipping one is reported. Logs and settings are skipped silently.
 _UNREAD_SUFFIXES = frozenset({".npy", ".heic", ".heif", ".jxl", ".exr", ".ppm", ".pgm", ".tga", ".mp4", ".webm"})
+_SIDE_SUFFIXES = frozenset({".txt", ".caption", ".json", ".jsonl", ".csv", ".tsv"})
 
 
 @dataclass
@@ -54,6 +55,8 @@ class Generated:
     batches: list[tuple[str, Path, int]] = field(default_factory=list)
     """The same for each `.npz`, with how many pictures it holds."""
     findings: list[Finding] = field(default_factory=list)
+    side_files: dict[str, Path] = field(default_factory=dict)
+    """The text files and tables that may hold prompts, by their names in messages."""
 
     def sources(self) -> list[str]:
         rows = [f"{source}/{row:06}" for source, _, count in self.batches for row in range(count)]
@@ -112,6 +115,8 @@ def _add_file(found: Generated, path: Path, source: str, scratch: Path | None) -
         _add_folder(found, unpack(path, Path(tempfile.mkdtemp(dir=scratch))), f"{source}/", None)
     elif suffix == ".zip":
         found.findings.append(Finding("zip within a zip left out", source))
+    elif suffix in _SIDE_SUFFIXES:
+        found.side_files[source] = path
     elif suffix in _UNREAD_SUFFIXES:
         found.findings.append(Finding("kind of file that is not read, left out", source, "Save samples as PNG files."))
 

@@ -52,6 +52,14 @@ _ANNOTATION_FOLDERS = ("annotations", "meta", "labels")
 _LOADERS: dict[str, Callable[[Path], object]] = {".json": partial(load_json, shape=msgspec.Raw), ".xml": load_xml}
 
 
+class ImagesAbsent(BoxvetError):
+    """None of the images that a dataset names was found."""
+
+    def __init__(self, message: str, names: list[str]) -> None:
+        super().__init__(message)
+        self.names = names
+
+
 def read_annotations(
     dataset: Path, scratch: Path, *, format: str | None = None, images: Path | None = None, split_lists: bool = True
 ) -> tuple[str, Annotations]:
@@ -66,7 +74,7 @@ def read_annotations(
             raise BoxvetError(f"{path} does not exist. Name a dataset's folder, its zip or its annotation file.")
     if images and images.is_file():
         images = unpack(images, scratch / "images")
-    name, tree = _open(Path(os.path.abspath(dataset)), scratch, images and images.resolve())
+    name, tree = open_tree(Path(os.path.abspath(dataset)), scratch, images and images.resolve())
 
     key, files, findings = _recognise(dataset, tree, format)
     annotations: Annotations = READERS[key].read(tree, files)
@@ -86,7 +94,7 @@ def read_annotations(
     return name, annotations
 
 
-def _open(dataset: Path, scratch: Path, images: Path | None) -> tuple[str, Tree]:
+def open_tree(dataset: Path, scratch: Path, images: Path | None) -> tuple[str, Tree]:
     if dataset.is_dir():
         return dataset.resolve().name, Tree(dataset.resolve(), scratch, images)
     if dataset.suffix.lower() == ".zip":
@@ -127,6 +135,7 @@ def _without_images(dataset: Path, tree: Tree, annotations: Annotations) -> Boxv
     elif absent:
         folder = tree.images_root or dataset
         cause = f"none of its images, such as {absent[0]}, is in {folder}. Name their folder with --images DIR"
+        return ImagesAbsent(f"{dataset} is {annotations.format}, but {cause}.", absent)
     else:
         reason = f" ({annotations.findings[0].what})" if annotations.findings else ""
         cause = f"it labels no image{reason}"

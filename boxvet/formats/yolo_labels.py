@@ -38,7 +38,7 @@ def parse_labels(text: str, class_count: int, has_keypoints: bool = False) -> tu
         if fields := line.split():
             fields = fields[:5] if has_keypoints else fields
             try:
-                rows.append(_parse_row(fields, class_count))
+                rows.append(parse_row(fields, class_count))
                 if len(fields) > 5:
                     polygons += 1
             except ValueError as error:
@@ -46,7 +46,7 @@ def parse_labels(text: str, class_count: int, has_keypoints: bool = False) -> tu
     return rows, problems, polygons
 
 
-def _parse_row(fields: list[str], class_count: int) -> Row:
+def parse_row(fields: list[str], class_count: int) -> Row:
     try:
         class_id, *values = map(float, fields)
         finite = math.isfinite(class_id + sum(values))

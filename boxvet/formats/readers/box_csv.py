@@ -167,6 +167,8 @@ def _read_file(tree: Tree, file: Path, table: _Table, annotations: Annotations) 
                     entries[key].crowds.append(row)
                 else:
                     entries[key].rows.append(row)
+                    if score := values.get("score"):
+                        entries[key].scores.append(score.replace(decimal_mark, "."))
 
 
 def _decimal_mark(rows: list[tuple[int, list[str]]], table: _Table) -> str:

@@ -100,7 +100,7 @@ def read(tree: Tree, files: list[Path]) -> Annotations:
     return annotations
 
 
-def _key(identifier: object) -> str:
+def id_key(identifier: object) -> str:
     """Tools write the same id as 7, 7.0 and "7"."""
     return str(identifier).removesuffix(".0")
 
@@ -110,8 +110,8 @@ def _read_file(tree: Tree, name: str, content: _File, annotations: Annotations) 
     entries = _read_images(tree, name, content.images, annotations)
     for index, annotation in enumerate(content.annotations or ()):
         try:
-            owner = entries.get(_key(annotation.image_id))
-            class_id = class_of.get(_key(annotation.category_id))
+            owner = entries.get(id_key(annotation.image_id))
+            class_id = class_of.get(id_key(annotation.category_id))
             if class_id is None:
                 raise ValueError(f"category_id {annotation.category_id} is not under `categories`")
             if owner is None:
@@ -124,6 +124,8 @@ def _read_file(tree: Tree, name: str, content: _File, annotations: Annotations) 
                     owner.crowds.append(row)
                 else:
                     owner.rows.append(row)
+                    if annotation.score is not None:
+                        owner.scores.append(annotation.score)
         except MALFORMED as error:
             annotations.problems.append(f"{name}, annotations[{index}] (id {annotation.id}): {explain(error)}")
 
@@ -133,7 +135,7 @@ def _read_images(tree: Tree, name: str, images: list[_Image], annotations: Annot
     split = split_named(*names_upwards(name))
     entries: dict[str, Entry] = {}
     for image in images:
-        key = _key(image.id)
+        key = id_key(image.id)
         if key in entries:
             annotations.problems.append(f"{name}: two images have the id {image.id}; give each its own")
         try:
@@ -149,16 +151,18 @@ def _read_images(tree: Tree, name: str, images: list[_Image], annotations: Annot
 
 def _read_categories(content: _File, annotations: Annotations) -> dict[str, int]:
     categories = content.categories
-    if len({_key(category.id) for category in categories}) < len(categories):
+    if len({id_key(category.id) for category in categories}) < len(categories):
         raise ValueError("two categories have the same id; give each its own")
-    if all(_key(category.id).isdecimal() for category in categories):
-        categories = sorted(categories, key=lambda category: int(_key(category.id)))
+    if all(id_key(category.id).isdecimal() for category in categories):
+        categories = sorted(categories, key=lambda category: int(id_key(category.id)))
     # Roboflow lists the project itself first, as a category with no boxes that is the others' supercategory.
     if len(categories) > 1 and all(other.supercategory == categories[0].name for other in categories[1:]):
-        first = _key(categories[0].id)
-        if first == "0" and not any(_key(annotation.category_id) == first for annotation in content.annotations or ()):
+        first = id_key(categories[0].id)
+        if first == "0" and not any(
+            id_key(annotation.category_id) == first for annotation in content.annotations or ()
+        ):
             categories = categories[1:]
-    return {_key(category.id): annotations.class_id(category.name) for category in categories}
+    return {id_key(category.id): annotations.class_id(category.name) for category in categories}
 
 
 def _read_box(annotation: _Annotation, class_id: int, entry: Entry, annotations: Annotations) -> Row | None:

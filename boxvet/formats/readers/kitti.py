@@ -93,3 +93,5 @@ def _add_rows(text: str, entry: Entry, name: str, annotations: Annotations) -> N
                 entry.crowds.append((ANY_CLASS, left, top, right, bottom))
             else:
                 entry.rows.append((annotations.class_id(label), left, top, right, bottom))
+                if len(values) > _VALUES_IN_A_LABEL:
+                    entry.scores.append(values[-1])

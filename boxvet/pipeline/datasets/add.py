@@ -1,6 +1,5 @@
 """Takes in a pool that comes with labels, as from a simulator."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +7,16 @@ from pathlib import Path
 
 from boxvet.arguments import as_list
 from boxvet.errors import BoxvetError
+from boxvet.formats.class_rules import plan_attachments, read_renames
 from boxvet.formats.dataset import REPEATED_SPLIT, Dataset, Finding
 from boxvet.formats.yolo_labels import boxes_of, format_labels
 from boxvet.labeling.cycle import write_pools
 from boxvet.labeling.pool.contents import state_counts
 from boxvet.labeling.pool.intake import admit, check_pool_name
 from boxvet.labeling.prelabel import Prelabelled, prelabel
-from boxvet.labeling.proposals.class_names import DROPPED, match_classes
+from boxvet.labeling.proposals.class_names import map_classes
 from boxvet.labeling.review.edits import as_regions
 from boxvet.labeling.review.rounds import update_review
-from boxvet.pipeline.datasets.class_rules import plan_attachments, read_renames
 from boxvet.pipeline.datasets.curation import Curation, curate
 from boxvet.pipeline.datasets.init import read_dataset
 from boxvet.pipeline.studies.results import write_results
@@ -98,13 +97,5 @@ def finish_adding(workspace: Workspace, pool: str, new_images: int, audit: bool)
 
 def _map_classes(workspace: Workspace, dataset: Dataset, rules: Sequence[str], gone: Sequence[int]) -> list[int]:
     renamed = read_renames(dataset.classes, rules, "--map", may_drop=True)
-    names = [renamed.get(name, name) for name in dataset.classes]
-    matched = [DROPPED if not name else ours for name, ours in zip(names, match_classes(workspace, names), strict=True)]
     used = {class_id for sample in dataset.samples for class_id in sample.boxes.classes.tolist()} - set(gone)
-    if unknown := [dataset.classes[class_id] for class_id in sorted(used) if matched[class_id] is None]:
-        map_rule, drop_rule = shlex.quote(f"{unknown[0]}={workspace.classes[0]}"), shlex.quote(f"{unknown[0]}=")
-        raise BoxvetError(
-            f"The workspace has no class for {', '.join(unknown)}; its classes are {', '.join(workspace.classes)}. "
-            f"Map each with --map {map_rule} or drop its boxes with --map {drop_rule}"
-        )
-    return [DROPPED if ours is None else ours for ours in matched]
+    return map_classes(workspace, dataset.classes, renamed, used)

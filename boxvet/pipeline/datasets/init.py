@@ -11,12 +11,12 @@ from filelock import FileLock
 from boxvet.arguments import as_list
 from boxvet.errors import BoxvetError
 from boxvet.files import printable, write_file
+from boxvet.formats.class_rules import plan_attachments, plan_classes
 from boxvet.formats.dataset import Dataset
 from boxvet.formats.measuring import measure
 from boxvet.formats.reading import read_annotations
 from boxvet.labeling.pool.contents import REAL
 from boxvet.layout import CONFIG_FILE, LEDGER_FILE, OWN_FOLDERS, STORE_FOLDER, UNFINISHED_LEDGER
-from boxvet.pipeline.datasets.class_rules import plan_attachments, plan_classes
 from boxvet.pipeline.datasets.curation import Curation, curate
 from boxvet.pipeline.datasets.first_look import write_contact_sheets
 from boxvet.pipeline.datasets.real import choose_splits, store_real

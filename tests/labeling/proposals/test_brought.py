@@ -124,3 +124,9 @@ def test_layouts_bring_prompts_and_their_phrases_name_classes(workspace, images,
     assert [own.to_rows() for own in brought.boxes.values()] == [[[0, 0, 0, 0.5, 0.5, 1]]] * 2
     assert brought.prompts == dict.fromkeys(brought.boxes, "a street")
     assert not capsys.readouterr().err
+
+
+def test_predictions_only_about_a_picture_that_was_left_out_are_refused(workspace, images, tmp_path):
+    noise(images / "grid.png", 7)
+    with pytest.raises(BoxvetError, match="says nothing about any of these pictures"):
+        bring(workspace, write_rows(tmp_path / "run", {"grid": [0]}), images)

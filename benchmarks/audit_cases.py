@@ -24,6 +24,7 @@ class Case:
     imgsz: int
     epochs: int
     one_class: bool = False
+    most_validation: int | None = None
 
 
 CASES = {
@@ -31,6 +32,8 @@ CASES = {
     "signs": Case("traffic-signs", train=500, pool=900, imgsz=256, epochs=50, one_class=True),
     "thermal": Case("thermal-dogs-people", train=80, pool=100, imgsz=224, epochs=100),
     "signs-15": Case("traffic-signs", train=500, pool=900, imgsz=256, epochs=50),
+    "blood-cells": Case("blood-cells", train=200, pool=600, imgsz=320, epochs=60, most_validation=50),
+    "aquarium": Case("aquarium", train=200, pool=380, imgsz=384, epochs=80),
 }
 
 
@@ -42,6 +45,8 @@ def labelled_pictures(data: Path, case: Case) -> tuple[list[str], dict[Path, Box
     if (folder / "mapping.csv").exists():
         with (folder / "mapping.csv").open() as file:
             pairs = [(data / "bccd/JPEGImages" / row[0], folder / row[1]) for row in list(csv.reader(file))[1:]]
+    elif (folder / "images").is_dir():
+        pairs = [(path, folder / f"labels/{path.parent.name}/{path.stem}.txt") for path in folder.glob("images/*/*")]
     else:
         pairs = [(path, path.parents[1] / f"labels/{path.stem}.txt") for path in folder.glob("*/images/*.jpg")]
     pairs.sort(key=lambda pair: shuffle_key(pair[0].name, 0))
@@ -57,7 +62,7 @@ def prepare(name: str, data: Path, work: Path) -> tuple[Path, dict[str, Boxes]]:
     names, truth = labelled_pictures(data, case)
     pictures = list(truth)
     # What is left over validates. A workspace needs a test split too, which no audit reads.
-    parts = {"train": pictures[: case.train], "val": pictures[case.train : -case.pool - 1]}
+    parts = {"train": pictures[: case.train], "val": pictures[case.train : -case.pool - 1][: case.most_validation]}
     parts["test"], pool = [pictures[-case.pool - 1]], pictures[-case.pool :]
     if not (folder / "workspace/ledger.sqlite").exists():
         shutil.rmtree(folder, ignore_errors=True)

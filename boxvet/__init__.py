@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from boxvet import metrics as metrics
     from boxvet.errors import BoxvetError as BoxvetError
     from boxvet.labeling.prelabel import prelabel as prelabel
-    from boxvet.labeling.proposals.teacher import adopt_teacher as adopt_teacher
-    from boxvet.labeling.proposals.teacher import train_teacher as train_teacher
+    from boxvet.labeling.proposals.adopting import adopt_teacher as adopt_teacher
+    from boxvet.labeling.proposals.teacher_training import train_teacher as train_teacher
     from boxvet.labeling.studio.access import studio_down as studio_down
     from boxvet.labeling.studio.access import studio_invite as studio_invite
     from boxvet.labeling.studio.access import studio_up as studio_up
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from boxvet.pipeline.audit.answers import requeue as requeue
     from boxvet.pipeline.audit.answers import restore as restore
     from boxvet.pipeline.audit.answers import watch as watch
+    from boxvet.pipeline.audit.improving import improve as improve
+    from boxvet.pipeline.audit.origins import origins as origins
     from boxvet.pipeline.audit.refit import refit_teacher as refit_teacher
     from boxvet.pipeline.datasets.add import add as add
     from boxvet.pipeline.datasets.curation import Curation as Curation
@@ -51,15 +53,17 @@ _MODULE_OF = {
     "RunsFailed": "pipeline.studies.train",
     "Workspace": "workspace",
     "add": "pipeline.datasets.add",
-    "adopt_teacher": "labeling.proposals.teacher",
+    "adopt_teacher": "labeling.proposals.adopting",
     "backup": "pipeline.maintenance.backup",
     "demo": "pipeline.demo.demo",
     "doctor": "pipeline.maintenance.doctor.examination",
     "export": "pipeline.datasets.export",
     "first_look": "pipeline.datasets.first_look",
     "generate": "pipeline.datasets.generate",
+    "improve": "pipeline.audit.improving",
     "init": "pipeline.datasets.init",
     "mix": "pipeline.studies.mixes",
+    "origins": "pipeline.audit.origins",
     "plan": "pipeline.studies.planning",
     "prelabel": "labeling.prelabel",
     "pull_reviewed": "pipeline.audit.answers",
@@ -77,7 +81,7 @@ _MODULE_OF = {
     "studio_invite": "labeling.studio.access",
     "studio_up": "labeling.studio.access",
     "train": "pipeline.studies.train",
-    "train_teacher": "labeling.proposals.teacher",
+    "train_teacher": "labeling.proposals.teacher_training",
     "watch": "pipeline.audit.answers",
 }
 _PACKAGES = ("analysis", "metrics")

@@ -41,6 +41,22 @@ class Handling(StrEnum):
     """It was made from a held-out image, so no answer can let it in. Users see it as skipped."""
 
 
+class ProposerKind(StrEnum):
+    """What a source of boxes is."""
+
+    TEACHER = "teacher"
+    BROUGHT = "brought"
+    """Predictions or layouts from the user's files."""
+    RESIZED = "resized"
+    """The teacher, at another size."""
+    POOL_REFIT = "pool refit"
+    """The teacher, trained further for one pool."""
+    PATCH_DETECTOR = "patch detector"
+    TIGHTENER = "tightener"
+    FUSION = "fusion"
+    """It makes its boxes from those of others."""
+
+
 class Mark(StrEnum):
     """A review event that is about an earlier answer, and is none itself."""
 

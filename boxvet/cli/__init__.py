@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from boxvet.cli import audit, datasets, demo, maintenance, reporting, scoring, studies, studio, teacher
+from boxvet.cli import audit, datasets, demo, improving, maintenance, reporting, scoring, studies, studio, teacher
 from boxvet.cli.options import Group
 
 
@@ -32,9 +32,11 @@ for command in (
     datasets.remove,
     studio.studio,
     audit.pull_reviewed,
+    improving.improve,
     audit.requeue,
     audit.restore,
     audit.status,
+    improving.origins,
     datasets.export,
     studies.mix,
     scoring.score,

@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 @click.argument("images", required=False, type=click.Path(path_type=Path))
 @pool_option("The pool, usually named after the generator.")
 @click.option(
+    "--proposals",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="PATH",
+    help="Start from these predictions or layouts too. It needs no teacher, and can be repeated.",
+)
+@click.option("--map", multiple=True, metavar="A,B=C", help="Take their classes A and B for our C; A= drops A.")
+@click.option("--teacher/--no-teacher", "use_teacher", default=None, help="Whether the teacher's boxes count too.")
+@click.option(
     "--conf", type=click.FloatRange(0, 1, min_open=True, max_open=True), help="One fixed confidence threshold."
 )
 @click.option("--imgsz", type=int, help="The size to predict at. Default: the teacher's.")
@@ -34,7 +43,7 @@ def prelabel(images: Path | None, pool: str, no_push: bool, **options: Any) -> N
 
     IMAGES is a folder, a zip or a .npz batch.
     Run it again at any time: it adds only what is missing.
-    The pool remembers the options from --max-error on.
+    The pool remembers the options from --max-error on, and its sources of boxes.
 
     Example: boxvet prelabel samples/dit --pool dit
     """
@@ -44,6 +53,8 @@ def prelabel(images: Path | None, pool: str, no_push: bool, **options: Any) -> N
         f"{pool}: {done.new_images} new images, {done.proposed} pre-labelled, {done.pushed} tasks pushed; "
         f"{done.awaiting_review} await review."
     )
+    if done.renewed:
+        click.echo(f"{done.renewed} images that nobody has touched got new boxes.")
     printing.print_findings(done.findings)
     if done.bound:
         click.echo(describe_bound(vars(done.bound)))

@@ -1,6 +1,7 @@
 """Where an audit stands, as text."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -56,6 +57,10 @@ def _print_pool(name: str, pool: Mapping[str, Any]) -> None:
             for class_name, threshold in pool["thresholds"].items()
         )
         click.echo(f"Queue: by {pool['ranking']}. Thresholds for an image's first/other boxes: {thresholds}")
+    if pool["box_sources"]:
+        click.echo(f"Boxes come from: {'; '.join(pool['box_sources'])}")
+    if pool["improvements"]:
+        _print_improvements(pool["improvements"])
     if pool["correction_rate"] is not None:
         shares = ", ".join(f"{pool[f'{kind}_share']:.0%} {kind}" for kind in ("edited", "empty", "rejected"))
         cost = f"; {pool['minutes_per_usable_image']:.2f} min for each usable image" if pool["usable"] else ""
@@ -63,6 +68,25 @@ def _print_pool(name: str, pool: Mapping[str, Any]) -> None:
         _print_annotators(pool["annotators"])
     if pool["boxes"]:
         _print_box_actions(pool["boxes"])
+
+
+def _print_improvements(trials: Sequence[Mapping[str, Any]]) -> None:
+    """An improvement's saving is that of all its adopted trials together, or else that of its latest."""
+    rows = []
+    for name in dict.fromkeys(trial["improvement"] for trial in trials):
+        *_, latest = own = [trial for trial in trials if trial["improvement"] == name]
+        if latest["failure"]:
+            advise(f"{name} could not be tried. {latest['failure']}", err=True)
+        else:
+            seconds = sum(trial["machine_seconds"] for trial in own)
+            state = "on" if latest["adopted"] else "off"
+            rows.append([name, state, f"{_saving(own):.0%}", latest["judged"], duration(seconds)])
+    if rows:
+        table(["improvement", "state", "correcting saved", "held-out images", "machine time"], rows)
+
+
+def _saving(trials: Sequence[Mapping[str, Any]]) -> float:
+    return float(1 - math.prod(1 - trial["gain"] for trial in trials))
 
 
 def _print_box_actions(boxes_by_class: Mapping[str, Mapping[str, Any]]) -> None:
@@ -138,7 +162,7 @@ def _describe_claim(bound: Mapping[str, Any]) -> str:
         return "No image was certified, and none awaits review."
     so_far = f" So far {sample}." if bound["draws"] else ""
     if bound["too_weak"]:
-        refit = with_pasteable_commands("After some 50 reviews, `boxvet teacher --refit` may help.")
+        refit = with_pasteable_commands("`boxvet improve`, which also runs behind --watch, may get better boxes.")
         return (
             f"The teacher looks too weak, or the pool too small, to show that {claim}.{so_far} "
             f"Unless the reviews prove otherwise, the audit runs to the end. {refit}"

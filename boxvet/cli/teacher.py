@@ -1,6 +1,5 @@
 """teacher."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,11 +16,13 @@ _USEFUL_MAP50 = 0.2
 
 @click.command(cls=Command)
 @click.option("--init", "start", metavar="pretrained|scratch|FILE", help="What to start from. Default: pretrained.")
-@click.option("--weights", type=click.Path(path_type=Path), metavar="FILE", help="Adopt this detector; train nothing.")
+@click.option(
+    "--weights", metavar="FILE|DIR|NAME", help="Adopt a YOLO checkpoint or a transformers detector; train nothing."
+)
 @click.option("--refit", is_flag=True, help="Learn from the reviews so far, and renew the untouched tasks.")
 @pools_option("With --refit, only these pools. Default: all.")
 @recipe_options
-def teacher(start: str | None, weights: Path | None, refit: bool, pools: list[str] | None, **recipe: Any) -> None:
+def teacher(start: str | None, weights: str | None, refit: bool, pools: list[str] | None, **recipe: Any) -> None:
     """Train the teacher on the real training split, adopt your own, or refit it on reviews.
 
     Example: boxvet teacher --epochs 50 --imgsz 512
@@ -44,7 +45,7 @@ def teacher(start: str | None, weights: Path | None, refit: bool, pools: list[st
     if made.val_map50 < _USEFUL_MAP50:
         click.echo(
             "This teacher finds few objects, so annotators would draw most boxes themselves. More --epochs, a larger "
-            "--imgsz or --init pretrained may save their time.",
+            "--imgsz or --init pretrained may save their time. So may `improve`, once there is a pool.",
             err=True,
         )
     printing.print_next(boxvet.status(open_workspace()))
@@ -53,7 +54,8 @@ def teacher(start: str | None, weights: Path | None, refit: bool, pools: list[st
 def _print_refit(done: Refitted) -> None:
     click.echo(
         f"On {done.held_out} held-out reviews, the refitted teacher needs {done.edits_after} edits "
-        f"and the one before it {done.edits_before}."
+        f"({done.seconds_after:.0f} modelled seconds), and the one before it {done.edits_before} "
+        f"({done.seconds_before:.0f})."
     )
     if done.adopted:
         printing.print_teacher(done.teacher.origin, done.teacher.val_map, done.teacher.val_map50)

@@ -78,6 +78,27 @@ class PrelabelSettings(Section):
     """The size to predict at. Unset, it is the teacher's own."""
 
 
+class ImproveSettings(Section):
+    """`boxvet improve`, which also runs behind `pull-reviewed --watch`."""
+
+    in_background: bool = True
+    """Improve the boxes under --watch and --when-audited."""
+    tries: tuple[Literal["size", "second opinion", "second detector", "tightening", "refit"], ...] = (
+        "size",
+        "second opinion",
+        "second detector",
+        "tightening",
+        "refit",
+    )
+    """What to try. Each is used only where held-out images show that it saves time."""
+    encoder: str = Field(default="facebook/dinov2-small", min_length=1)
+    """For the second opinion and the second detector: a DINOv2 model on the Hugging Face hub, or a folder."""
+    segmenter: str = Field(default="facebook/sam2.1-hiera-tiny", min_length=1)
+    """For tightening: a SAM 2 model on the hub, or a folder."""
+    refit_images: int = Field(default=3000, ge=32)
+    """The length of a refit, in images shown to the network. On a GPU, ten times as many are quick."""
+
+
 class ReviewSettings(Section):
     """How answers become labels."""
 
@@ -182,6 +203,7 @@ class Config(Section):
     """With "auto", networks run in bf16 where the hardware has it; "fp32" turns that off."""
     teacher: TeacherSettings = TeacherSettings()
     prelabel: PrelabelSettings = PrelabelSettings()
+    improve: ImproveSettings = ImproveSettings()
     review: ReviewSettings = ReviewSettings()
     policy: PolicySettings = PolicySettings()
     studio: StudioSettings = StudioSettings()

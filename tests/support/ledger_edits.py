@@ -5,7 +5,10 @@ Only this module and the tests of upgrades know the schema. Other tests read thr
 
 import json
 import sqlite3
+from collections import defaultdict
 from contextlib import closing
+
+from boxvet.boxes import Boxes
 
 
 def _change(workspace, statement, *values):
@@ -123,3 +126,14 @@ def delete_review_events(workspace):
 
 def change_review_events(workspace):
     _change(workspace, "UPDATE review_events SET verdict = 'empty'")
+
+
+def proposal_history(workspace, pool):
+    """For each image, the proposer and the boxes of each version of its proposal, up to the one that was answered."""
+    query = "SELECT image, teacher, regions FROM earlier_proposals WHERE pool = ? ORDER BY version"
+    history = defaultdict(list)
+    for image, proposer, regions in workspace.ledger.connection.execute(query, [pool]):
+        history[image].append((proposer, Boxes.from_rows(json.loads(regions).values())))
+    for proposal in workspace.ledger.proposals.of_pool(pool):
+        history[proposal.image].append((proposal.proposer, proposal.boxes))
+    return history

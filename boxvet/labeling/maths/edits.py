@@ -42,12 +42,16 @@ class Work(NamedTuple):
     """The boxes that needed any of this, each counted once."""
 
     @property
+    def correcting(self) -> float:
+        """The seconds that better boxes could save."""
+        return DELETE * self.deleted + DRAW * self.drawn + ADJUST * self.adjusted + RELABEL * self.relabelled
+
+    @property
     def seconds(self) -> float:
-        mending = ADJUST * self.adjusted + RELABEL * self.relabelled
-        return LOOK + CHECK * self.shown + DELETE * self.deleted + DRAW * self.drawn + mending
+        return LOOK + CHECK * self.shown + self.correcting
 
 
-def _savings(proposal: Boxes, truth: Boxes, tolerance: Tolerance) -> Floats:
+def savings(proposal: Boxes, truth: Boxes, tolerance: Tolerance) -> Floats:
     """For each proposed and each true box, the seconds saved by mending the one and not drawing the other."""
     is_close = tolerance.is_close(proposal, truth)
     is_other_class = proposal.classes[:, None] != truth.classes
@@ -60,12 +64,12 @@ def pair_up(proposal: Boxes, truth: Boxes, tolerance: Tolerance) -> list[Pair]:
     """The cheapest way to mend a proposal. Boxes in no pair are deleted or drawn."""
     from scipy.optimize import linear_sum_assignment
 
-    savings = _savings(proposal, truth, tolerance)
-    worth = np.where(savings == _REPLACE, _RIGHT_FIRST, savings)
+    saved_by_pair = savings(proposal, truth, tolerance)
+    worth = np.where(saved_by_pair == _REPLACE, _RIGHT_FIRST, saved_by_pair)
     pairs = []
     for proposed, true in zip(*linear_sum_assignment(worth, maximize=True), strict=True):
-        if savings[proposed, true]:
-            needs_adjusting = _REPLACE - savings[proposed, true] >= ADJUST
+        if saved_by_pair[proposed, true]:
+            needs_adjusting = _REPLACE - saved_by_pair[proposed, true] >= ADJUST
             needs_relabelling = proposal.classes[proposed] != truth.classes[true]
             pairs.append(Pair(int(proposed), int(true), bool(needs_adjusting), bool(needs_relabelling)))
     return pairs
@@ -95,13 +99,13 @@ def seconds_saved_by_showing(candidates: Boxes, truth: Boxes, tolerance: Toleran
 
     So a box's saving does not depend on weaker boxes, and holds for any threshold.
     """
-    savings = _savings(candidates, truth, tolerance)
+    saved_by_pair = savings(candidates, truth, tolerance)
     overlaps = iou(candidates.xyxy, truth.xyxy)
     saved = np.full(len(candidates), -CHECK - DELETE)
     saved_so_far = np.zeros(len(truth))
-    useful = np.flatnonzero(savings.any(axis=1))
+    useful = np.flatnonzero(saved_by_pair.any(axis=1))
     for box in useful[np.argsort(-candidates.scores[useful], kind="stable")]:
-        gains = (savings[box] - saved_so_far).clip(min=0)
+        gains = (saved_by_pair[box] - saved_so_far).clip(min=0)
         # Gains differ by 2 seconds or more, so the overlap only settles ties.
         best = (gains + overlaps[box]).argmax()
         saved[box] += gains[best]

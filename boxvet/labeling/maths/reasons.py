@@ -42,7 +42,7 @@ def why(proposal: Boxes, candidates: Boxes, classes: Sequence[str]) -> str:
     most_urgent_first = [text for _, text in sorted(hints, reverse=True)]
     advice = " ".join(list(dict.fromkeys(most_urgent_first))[:_MOST_HINTS])
     if not len(proposal):
-        return "The teacher found nothing. " + (advice or "Look for objects that it missed.")
+        return "No box was proposed. " + (advice or "Look for objects that it missed.")
     return advice or "Nothing stands out. Check the boxes, and look for missed objects."
 
 

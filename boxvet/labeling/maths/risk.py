@@ -12,7 +12,7 @@ from boxvet.labeling.maths.thresholds import logit
 if TYPE_CHECKING:
     from sklearn.linear_model import LogisticRegression
 
-COLUMNS = 8
+COLUMNS = 9
 _SAME_OBJECT = 0.3
 _FOLDS = 5
 # With fewer right or wrong reviews than this, a comparison of two models is noise.
@@ -32,7 +32,7 @@ def unshown(proposal: Boxes, candidates: Boxes) -> Boxes:
     return candidates[np.asarray((iou(candidates.xyxy, proposal.xyxy) < _SAME_OBJECT).all(axis=1))]
 
 
-def describe(proposal: Boxes, candidates: Boxes) -> list[float]:
+def describe(proposal: Boxes, candidates: Boxes, disagreement: float = 0.0) -> list[float]:
     """The row that the models take. The first two values are all that the plain one sees."""
     hidden = unshown(proposal, candidates).scores
     return [
@@ -44,6 +44,7 @@ def describe(proposal: Boxes, candidates: Boxes) -> list[float]:
         np.log1p(len(proposal)),
         np.triu(iou(proposal.xyxy, proposal.xyxy), 1).max(initial=0),
         np.sqrt(areas(proposal.xyxy).min(initial=1)),
+        disagreement,
     ]
 
 

@@ -15,6 +15,8 @@ LEAST_CONFIDENCE = 0.05
 """The teacher's boxes down to this are kept as candidates."""
 _THRESHOLDS = np.linspace(LEAST_CONFIDENCE, 0.95, 46)
 _OVERLAPS = (1.0, 0.5, 0.3)
+# A box that comes twice, with rival classes, is only ever shown once.
+_SAME_BOX = 0.9999
 # In logits. A box counts partly for thresholds near its score, so that no single box decides.
 _BLUR = 0.15
 # Imaginary boxes that are right as often as their scores say. They decide where there is no evidence.
@@ -60,10 +62,10 @@ def _is_first(boxes: Boxes) -> NDArray[np.bool_]:
 
 def _without_doubles(boxes: Boxes, overlap: float) -> Boxes:
     """Non-maximum suppression across classes."""
-    if overlap >= 1 or len(boxes) < 2:
+    if len(boxes) < 2:
         return boxes
     boxes = boxes[np.argsort(-boxes.scores, kind="stable")]
-    hides = np.triu(iou(boxes.xyxy, boxes.xyxy) > overlap, 1)
+    hides = np.triu(iou(boxes.xyxy, boxes.xyxy) > min(overlap, _SAME_BOX), 1)
     kept = np.ones(len(boxes), dtype=bool)
     for index in np.flatnonzero(hides.any(axis=1)):
         if kept[index]:

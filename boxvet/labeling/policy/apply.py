@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from boxvet.labeling.maths.trial import LEAST_GAIN
 from boxvet.labeling.policy.certificate import (
     Bound,
     certify,
@@ -24,8 +25,7 @@ from boxvet.workspace.locks import PoolLock
 
 # Learning goes through the whole pool, so it waits until the reviews have grown by this many and by this share.
 _NEW_REVIEWS, _GROWTH = 20, 0.2
-# New thresholds must save this share of the correcting; far more if they would end a sample that is going well.
-_LEAST_GAIN, _LEAST_GAIN_IN_SAMPLE = 0.03, 0.3
+_LEAST_GAIN_IN_SAMPLE = 0.3
 
 
 def set_policy(workspace: Workspace, pool: str, options: Mapping[str, Any]) -> None:
@@ -48,6 +48,9 @@ def apply_policy(lock: PoolLock, *, afresh: bool = False, reorder: bool = True) 
         set_spares_aside(workspace, transaction, pool)
         has_learnt = reorder and _learn_from_reviews(workspace, transaction, pool, bound)
         was_switched = wants_bound != bool(bound)
+        afresh = afresh or (reorder and transaction.pools.get(pool).needs_plan)
+        if afresh:
+            transaction.pools.set_needs_plan(pool, False)
         replan = afresh or has_learnt or was_switched or is_judged_by_old_rules(workspace, pool)
         if wants_bound:
             replan = _update_sample(workspace, transaction, pool, replan, is_resumed=not bound)
@@ -59,6 +62,12 @@ def apply_policy(lock: PoolLock, *, afresh: bool = False, reorder: bool = True) 
             plant_checks(workspace, transaction, pool)
 
 
+def least_gain(workspace: Workspace, pool: str, bound: Bound | None) -> float:
+    """The share of the correcting that new proposals must save: far more if they would end a promising sample."""
+    is_going_well = workspace.policy(pool).max_error and bound and not bound.too_weak
+    return _LEAST_GAIN_IN_SAMPLE if is_going_well else LEAST_GAIN
+
+
 def _learn_from_reviews(workspace: Workspace, transaction: Transaction, pool: str, bound: Bound | None) -> bool:
     """Choose the thresholds again, if enough new reviews have come in. Returns whether they have."""
     counts = transaction.members.state_counts(pool)
@@ -68,8 +77,7 @@ def _learn_from_reviews(workspace: Workspace, transaction: Transaction, pool: st
     step = _NEW_REVIEWS if is_nearly_certified else max(_NEW_REVIEWS, _GROWTH * reviews_before)
     if not counts[State.PENDING] or reviews < reviews_before + step:
         return False
-    is_going_well = workspace.policy(pool).max_error and bound and not bound.too_weak
-    retune(workspace, transaction, pool, _LEAST_GAIN_IN_SAMPLE if is_going_well else _LEAST_GAIN)
+    retune(workspace, transaction, pool, least_gain(workspace, pool, bound))
     transaction.pools.set_learned_from(pool, reviews)
     return True
 

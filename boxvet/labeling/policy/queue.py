@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from boxvet.boxes import Boxes, Floats
+from boxvet.boxes import Floats
 from boxvet.console import tracked
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.maths import risk
 from boxvet.labeling.maths.edits import CHECK, LOOK, is_wrong
 from boxvet.labeling.maths.right_box import Tolerance
-from boxvet.labeling.proposals.thresholds import MOST_EXAMPLES, stored_cut, validation_examples
+from boxvet.labeling.proposals.thresholds import MOST_EXAMPLES, stored_cut
 from boxvet.terms import State
 from boxvet.workspace import Workspace
 from boxvet.workspace.ledger import Transaction
 from boxvet.workspace.ledger.tables.pools import Ranking
+from boxvet.workspace.ledger.tables.proposers import JudgedCandidates
 
 # More would drown what the pool's own reviews say.
 _MOST_VALIDATION_IMAGES = 100
@@ -73,7 +74,7 @@ def _ranked(workspace: Workspace, pool: str, reviews: Sequence[_Lesson], ranking
     features, seconds = [], []
     for proposal in tracked(f"Ranking {pool}", waiting):
         boxes = proposal.boxes
-        features.append(risk.describe(boxes, proposal.candidates))
+        features.append(risk.describe(boxes, proposal.candidates, proposal.disagreement))
         seconds.append(LOOK + CHECK * len(boxes))
     lessons = [*reviews, *_lessons_from_validation(workspace, pool)]
     risks = risk.assess(np.array(features), *_as_arrays(lessons), ranking is Ranking.LEARNED)
@@ -81,27 +82,37 @@ def _ranked(workspace: Workspace, pool: str, reviews: Sequence[_Lesson], ranking
 
 
 def _lessons_from_reviews(workspace: Workspace, pool: str) -> list[_Lesson]:
-    """Only about the teachers whose proposals are still waiting."""
-    proposals = workspace.ledger.proposals
+    """Only about the proposers whose proposals are still waiting."""
+    ledger = workspace.ledger
     least_iou = workspace.policy(pool).wrong_iou
+    proposers = ledger.proposals.proposers_of_untouched(pool, _WAITING)
     lessons = []
-    for proposal in proposals.decided(pool, proposals.teachers_of_untouched(pool, _WAITING), MOST_EXAMPLES):
+    for proposal in ledger.proposals.decided(pool, proposers, MOST_EXAMPLES):
         truth = None if proposal.state is State.REJECTED else boxes_of(proposal.labels or "")
-        lessons.append(_lesson(proposal.boxes, proposal.candidates, truth, Tolerance(least_iou, proposal.size)))
+        features = risk.describe(proposal.boxes, proposal.candidates, proposal.disagreement)
+        lessons.append(_Lesson(features, is_wrong(proposal.boxes, truth, Tolerance(least_iou, proposal.size))))
+    if len(proposers) == 1 and (proposer := proposers[0]):
+        # What a new proposer would have shown on the images that were reviewed before it came.
+        earlier = ledger.proposers.on_reviewed(proposer, pool, MOST_EXAMPLES - len(lessons), shown=False)
+        lessons += _lessons_from(workspace, pool, proposer, earlier)
     return lessons
 
 
 def _lessons_from_validation(workspace: Workspace, pool: str) -> Iterator[_Lesson]:
+    for proposer in filter(None, workspace.ledger.proposals.proposers_of_untouched(pool, _WAITING)):
+        judged = workspace.ledger.proposers.on_validation(proposer, _MOST_VALIDATION_IMAGES)
+        yield from _lessons_from(workspace, pool, proposer, judged)
+
+
+def _lessons_from(
+    workspace: Workspace, pool: str, proposer: int, judged: Sequence[JudgedCandidates]
+) -> Iterator[_Lesson]:
     least_iou = workspace.policy(pool).wrong_iou
-    for teacher in workspace.ledger.proposals.teachers_of_untouched(pool, _WAITING):
-        if teacher and (cut := stored_cut(workspace, pool, teacher)):
-            for example in validation_examples(workspace, teacher, _MOST_VALIDATION_IMAGES):
-                shown = cut.apply(example.candidates)
-                yield _lesson(shown, example.candidates, example.truth, Tolerance(least_iou, example.size))
-
-
-def _lesson(shown: Boxes, candidates: Boxes, truth: Boxes | None, tolerance: Tolerance) -> _Lesson:
-    return _Lesson(risk.describe(shown, candidates), is_wrong(shown, truth, tolerance))
+    if cut := stored_cut(workspace, pool, proposer):
+        for candidates, labels, size, disagreement in judged:
+            shown = cut.apply(candidates)
+            features = risk.describe(shown, candidates, disagreement)
+            yield _Lesson(features, is_wrong(shown, boxes_of(labels), Tolerance(least_iou, size)))
 
 
 def _as_arrays(lessons: Sequence[_Lesson]) -> tuple[Floats, NDArray[np.bool_]]:

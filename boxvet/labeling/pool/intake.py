@@ -8,6 +8,7 @@ from typing import Any
 from boxvet.errors import BoxvetError
 from boxvet.formats.dataset import UNREADABLE, Finding
 from boxvet.formats.generated import NOT_A_SAMPLE, find_generated
+from boxvet.formats.prompts import read_prompts
 from boxvet.labeling.pool.contents import REAL, REPEATED_REAL
 from boxvet.labeling.pool.leaks import Arrival, HeldOut
 from boxvet.labeling.pool.not_samples import not_samples
@@ -36,7 +37,9 @@ def take_in(workspace: Workspace, images: Path, pool: str) -> int:
     """Add what a generator wrote to a pool, with no labels. Returns how many images were new to it."""
     with workspace.scratch() as scratch:
         found = find_generated(images, scratch)
-        new_images = admit(workspace, pool, found.sources(), map(Incoming, found.pictures()), findings=found.findings)
+        prompts = read_prompts(found)
+        pictures = map(Incoming, found.pictures())
+        new_images = admit(workspace, pool, found.sources(), pictures, findings=found.findings, prompts=prompts)
     write_findings(workspace)
     return new_images
 
@@ -50,10 +53,11 @@ def admit(
     findings: Iterable[Finding] = (),
     generate_settings: Mapping[str, Any] | None = None,
     held_out: HeldOut | None = None,
+    prompts: Mapping[str, str] | None = None,
 ) -> int:
     """Returns how many images were new to the pool. With `labels`, YOLO rows for each, they are `provided`.
 
-    Newer labels replace those of an image that is still `provided`, and never a person's.
+    Newer labels replace those of an image that is still `provided`, and never a person's. `prompts` are by source.
     """
     existing = workspace.ledger.pools.find(pool)
     if existing and existing.generate_settings and not generate_settings:
@@ -68,6 +72,8 @@ def admit(
             if isinstance(taken, Taken) and index not in refusals:
                 rows = labels[index] if labels else None
                 new_images += _add_member(transaction, pool, taken.image.id, source, rows, names, noted)
+                if prompts and source in prompts:
+                    transaction.prompts.store(pool, {taken.image.id: prompts[source]})
         if not transaction.members.count(pool):
             what, source, detail = refusals[0]
             raise BoxvetError(f"None of the {len(sources)} images can be used. The first, {source}: {what} ({detail}).")

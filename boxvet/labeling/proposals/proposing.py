@@ -1,77 +1,94 @@
-"""Gives images their first boxes. A teacher finds candidates, and the pool's thresholds cut the proposal from them."""
+"""Gives images their first boxes. Proposers find candidates, and the pool's thresholds cut the proposal from them."""
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import batched
 
 from boxvet.boxes import Boxes
-from boxvet.console import note, progress
+from boxvet.console import progress
 from boxvet.labeling.maths.thresholds import LEAST_CONFIDENCE, Cut
-from boxvet.labeling.proposals.teacher import Teacher, candidates_of, ensure_validated, predict_with_teacher
-from boxvet.labeling.proposals.thresholds import RENEWABLE, ensure_cut, set_proposal
-from boxvet.workspace import Workspace
+from boxvet.labeling.proposals.fusing import Fuser, fit_fuser
+from boxvet.labeling.proposals.lineup import Lineup, current_lineup, note_fusion
+from boxvet.labeling.proposals.proposer import IMAGES_PER_COMMIT, Proposer
+from boxvet.labeling.proposals.stored_boxes import BroughtBoxes
+from boxvet.labeling.proposals.teacher import ensure_validated, load_teacher
+from boxvet.labeling.proposals.thresholds import ensure_cut, set_proposal
+from boxvet.workspace import LabelledImage, Workspace
 from boxvet.workspace.config import PrelabelSettings
-from boxvet.workspace.ledger.tables.images import LabelledImage
-from boxvet.workspace.ledger.tables.proposals import Proposal
+from boxvet.workspace.ledger import Transaction
 
-_PROPOSALS_PER_COMMIT = 100
+FIRST_FUSION = "fusing the sources"
 
 
-def propose_missing(
-    workspace: Workspace, pool: str, teacher: Teacher, settings: PrelabelSettings
-) -> Generator[tuple[int, int]]:
+def propose_missing(workspace: Workspace, pool: str, settings: PrelabelSettings) -> Generator[tuple[int, int]]:
     """Propose boxes for the images that have none. After each commit, yields how many are done, and of how many."""
-    missing = workspace.ledger.members.without_proposal(pool)
+    members = workspace.ledger.members.without_proposal(pool)
+    missing = [LabelledImage(member.name, member.width, member.height, labels="") for member in members]
     if not missing:
         return
-    ensure_validated(workspace, teacher)
-    pictures = [(member.name, member.width, member.height) for member in missing]
-    least_confidence = min(settings.conf or 1, LEAST_CONFIDENCE)
-    predictions = predict_with_teacher(workspace, teacher, pictures, settings.imgsz or teacher.imgsz, least_confidence)
+    lineup = current_lineup(workspace, pool)
+    leader = _leader(workspace, lineup, settings)
+    fuser = fit_fuser(workspace, pool, lineup.quick) if len(lineup.quick.proposers) > 1 else None
+    with workspace.transaction() as transaction:
+        proposer = fuser.register(transaction, FIRST_FUSION) if fuser else leader.id
+        if lineup.brought and lineup == lineup.quick:
+            note_fusion(transaction, pool, proposer)
+
+    predictions = leader.propose(workspace, missing, min(settings.conf or 1, LEAST_CONFIDENCE))
     done = 0
     with progress("Proposing boxes", len(missing)) as advance, closing(predictions):
-        for batch in batched(predictions, _PROPOSALS_PER_COMMIT):
-            found = [(missing[index].image, candidates) for index, candidates in batch]
-            record_first_proposals(workspace, pool, teacher.id, found, settings.conf)
+        for batch in batched(predictions, IMAGES_PER_COMMIT):
+            found = [(missing[index].id, candidates) for index, candidates in batch]
+            if fuser:
+                with workspace.transaction() as transaction:
+                    transaction.proposers.store_candidates(leader.id, found)
+                _record_fused(workspace, fuser, proposer, [missing[index] for index, _ in batch], settings.conf)
+            else:
+                record_first_proposals(workspace, pool, proposer, found, settings.conf)
             advance(len(batch))
             done += len(batch)
             yield done, len(missing)
 
 
 def record_first_proposals(
-    workspace: Workspace, pool: str, teacher: int, found: Sequence[tuple[str, Boxes]], conf: float | None
+    workspace: Workspace, pool: str, proposer: int, found: Sequence[tuple[str, Boxes]], conf: float | None
 ) -> None:
     """`found` has each image's candidates. `conf` is a threshold that the user fixed."""
     with workspace.transaction() as transaction:
-        chosen = ensure_cut(workspace, transaction, pool, teacher)
-        cut = Cut.fixed(conf, len(workspace.classes)) if conf else chosen
-        transaction.teachers.store_candidates(teacher, found)
-        for image, candidates in found:
-            if transaction.proposals.claim(pool, image, conf):
-                set_proposal(workspace, transaction, pool, image, teacher, candidates, cut)
+        transaction.proposers.store_candidates(proposer, found)
+        _cut_first_proposals(workspace, transaction, pool, proposer, found, conf)
 
 
-def renew_proposals(workspace: Workspace, pool: str, teacher: Teacher) -> int:
-    """Have `teacher` propose anew for the untouched images that other teachers proposed for. Returns how many."""
+def _leader(workspace: Workspace, lineup: Lineup, settings: PrelabelSettings) -> Proposer:
+    """The one proposer that is asked now. The boxes of any others are in the ledger already."""
+    if lineup.teacher is None:
+        return BroughtBoxes(lineup.brought[-1])
+    teacher = load_teacher(workspace, lineup.teacher)
+    ensure_validated(workspace, teacher)
+    return replace(teacher, imgsz=settings.imgsz or teacher.imgsz)
 
-    def renewable() -> list[Proposal]:
-        untouched = workspace.ledger.proposals.untouched(pool, RENEWABLE)
-        return [proposal for proposal in untouched if proposal.teacher not in (None, teacher.id)]
 
-    old_proposals = renewable()
-    if old_proposals:
-        note(f"Renewing the proposals of {pool} that nobody has touched.")
-    images = [LabelledImage(old.name, *old.size, labels="") for old in old_proposals]
-    least_confidence = min([LEAST_CONFIDENCE, *(old.conf for old in old_proposals if old.conf)])
-    found = candidates_of(workspace, teacher, images, "Proposing boxes", least_confidence)
-    renewed = 0
-    # In one go, so that no pull starts a sample of half-renewed images.
-    with workspace.lock_pool(pool), workspace.transaction() as transaction:
-        chosen = ensure_cut(workspace, transaction, pool, teacher.id)
-        still_untouched = {proposal.image for proposal in renewable()}
-        for old, candidates in zip(old_proposals, found, strict=True):
-            if old.image in still_untouched:
-                transaction.teachers.store_candidates(teacher.id, [(old.image, candidates)])
-                cut = Cut.fixed(old.conf, len(workspace.classes)) if old.conf else chosen
-                renewed += set_proposal(workspace, transaction, pool, old.image, teacher.id, candidates, cut)
-    return renewed
+def _record_fused(
+    workspace: Workspace, fuser: Fuser, fusion: int, images: Sequence[LabelledImage], conf: float | None
+) -> None:
+    fused = fuser.fuse(workspace, images)
+    with workspace.transaction() as transaction:
+        transaction.proposers.store_fused(fusion, fused)
+        found = [(each.image, each.candidates) for each in fused]
+        _cut_first_proposals(workspace, transaction, fuser.pool, fusion, found, conf)
+
+
+def _cut_first_proposals(
+    workspace: Workspace,
+    transaction: Transaction,
+    pool: str,
+    proposer: int,
+    found: Sequence[tuple[str, Boxes]],
+    conf: float | None,
+) -> None:
+    chosen = ensure_cut(workspace, transaction, pool, proposer)
+    cut = Cut.fixed(conf, len(workspace.classes)) if conf else chosen
+    for image, candidates in found:
+        if transaction.proposals.claim(pool, image, conf):
+            set_proposal(workspace, transaction, pool, image, proposer, candidates, cut)

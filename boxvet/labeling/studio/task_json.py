@@ -24,6 +24,8 @@ _LOAD_MARKER_REGION = {
 }
 # A task's key shows in the table of tasks, where a check should pass for a first review.
 _CHECK_MARK = "00"
+# In characters. More would push the instructions out of a small window.
+_MOST_PROMPT_SHOWN = 200
 
 
 class TaskContent(NamedTuple):
@@ -38,11 +40,21 @@ def task_data(content: TaskContent) -> Json:
         "image": content.picture_url,
         "pool": content.key.pool,
         "source": content.request.source,
-        "why": content.request.why,
+        "why": _why(content.request),
         "key": task_key(content.key),
         "teacher": content.request.teacher,
         "version": content.request.version,
     }
+
+
+def _why(request: RequestContent) -> str:
+    """The prompt has no field of its own in the layout, since the server would refuse older tasks that lack it."""
+    if not request.prompt:
+        return request.why
+    prompt = request.prompt
+    if len(prompt) > _MOST_PROMPT_SHOWN:
+        prompt = prompt[:_MOST_PROMPT_SHOWN] + "\N{HORIZONTAL ELLIPSIS}"
+    return f'{request.why} The generator was asked for: "{prompt}"'
 
 
 def task_prediction(content: TaskContent, classes: Sequence[str]) -> Json:

@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from boxvet.cores import core_count
 from boxvet.errors import BoxvetError
 from boxvet.models.encoders.cache import open_cache
 from boxvet.models.encoders.embeddings import View
-from boxvet.models.encoders.networks import NETWORKS
+from boxvet.models.encoders.networks import NETWORKS, read_picture
 from boxvet.models.runtime.devices import choose_device, torch_uses_bf16
 
 _CPU_BATCH, _GPU_BATCH = 4, 16
@@ -53,7 +52,7 @@ def run(
         turn = nullcontext() if device == "cpu" else threading.Lock()
 
         def embed(batch: Sequence[View]) -> list[tuple[str, Any]]:
-            images = torch.stack([network.prepare(_picture(view)) for view in batch])
+            images = torch.stack([network.prepare(read_picture(view.path).crop(view.window)) for view in batch])
             with turn, torch.inference_mode(), torch.autocast(torch.device(device).type, torch.bfloat16, enabled=bf16):
                 features = network(images.to(device)).float().cpu().numpy()
             if not np.isfinite(features).all():
@@ -73,11 +72,3 @@ def run(
                 done = [pair for batch in batches for pair in batch]
                 cache.put(done)
                 send(done=len(done))
-
-
-def _picture(view: View) -> Image.Image:
-    try:
-        with Image.open(view.path) as picture:
-            return picture.convert("RGB").crop(view.window)
-    except OSError as error:
-        raise BoxvetError(f"{view.path} in the image store is damaged. Restore it from a backup.") from error

@@ -1,5 +1,6 @@
-"""The two encoders, with dgm-eval's preprocessing. Runs in the child."""
+"""The encoders. Those for whole pictures have dgm-eval's preprocessing. Runs in the child."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import override
 
@@ -10,17 +11,33 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from boxvet.errors import BoxvetError
 
+_IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406]).reshape(3, 1, 1)
+_IMAGENET_DEVIATION = torch.tensor([0.229, 0.224, 0.225]).reshape(3, 1, 1)
+
 
 def _as_tensor(picture: Image.Image) -> torch.Tensor:
     return torch.from_numpy(np.array(picture)).permute(2, 0, 1) / 255
+
+
+@lru_cache(maxsize=4)  # The crops of one picture come one after another.
+def read_picture(path: str) -> Image.Image:
+    try:
+        with Image.open(path) as picture:
+            return picture.convert("RGB")
+    except OSError as error:
+        raise BoxvetError(f"{path} in the image store is damaged. Restore it from a backup.") from error
+
+
+def as_imagenet_input(picture: Image.Image, size: tuple[int, int]) -> torch.Tensor:
+    """Stretched to this width and height."""
+    resized = picture.resize(size, Image.Resampling.BICUBIC)
+    return (_as_tensor(resized) - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
 
 
 class Dinov2(torch.nn.Module):
     """Embeds a picture as its class token. `prepare` replaces the hub's own processor, which would crop it."""
 
     bf16_is_safe = True
-    _MEAN = torch.tensor([0.485, 0.456, 0.406]).reshape(3, 1, 1)
-    _DEVIATION = torch.tensor([0.229, 0.224, 0.225]).reshape(3, 1, 1)
 
     def __init__(self, weights: str) -> None:
         from transformers import Dinov2Model
@@ -37,13 +54,31 @@ class Dinov2(torch.nn.Module):
             raise BoxvetError(f"{weights} lacks some of a DINOv2 model's weights.")
 
     def prepare(self, picture: Image.Image) -> torch.Tensor:
-        resized = picture.resize((224, 224), Image.Resampling.BICUBIC)
-        return (_as_tensor(resized) - self._MEAN) / self._DEVIATION
+        return as_imagenet_input(picture, (224, 224))
 
     @override
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         features: torch.Tensor = self.model(images).pooler_output
         return features
+
+
+class Dinov2Crops(Dinov2):
+    """For the many small crops of objects: a fifth of the work, and an embedding that keeps what lies where."""
+
+    _SIDE = 98
+
+    @override
+    def prepare(self, picture: Image.Image) -> torch.Tensor:
+        return as_imagenet_input(picture, (self._SIDE, self._SIDE))
+
+    @override
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        tokens = self.model(images).last_hidden_state
+        side = self._SIDE // self.model.config.patch_size
+        patches = tokens[:, 1:].transpose(1, 2).unflatten(2, (side, side))
+        # The outer patches show the crop's margin.
+        quarters = torch.nn.functional.adaptive_avg_pool2d(patches[:, :, 1:-1, 1:-1], 2)
+        return torch.cat([tokens[:, 0], quarters.flatten(1)], dim=1)
 
 
 class Inception(torch.nn.Module):
@@ -83,4 +118,8 @@ class Inception(torch.nn.Module):
         return features
 
 
-NETWORKS: dict[str, type[Dinov2] | type[Inception]] = {"dinov2": Dinov2, "inception": Inception}
+NETWORKS: dict[str, type[Dinov2] | type[Inception]] = {
+    "dinov2": Dinov2,
+    "dinov2-crops": Dinov2Crops,
+    "inception": Inception,
+}

@@ -29,6 +29,11 @@ def fetch_model(name: str, remedy: str) -> Path:
     return folder
 
 
+def data_files(folder: Path) -> list[Path]:
+    """Those of a model's files that loading it needs."""
+    return sorted(file for file in folder.iterdir() if _is_data_file(file.name))
+
+
 def fetch_files(name: str, files: Sequence[str], remedy: str) -> Path:
     """The folder with these files of a model on the hub, for a caller that needs no others."""
     return cached_files(name, files) or _download(name, files, remedy)

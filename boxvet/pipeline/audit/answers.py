@@ -8,11 +8,13 @@ from boxvet.arguments import as_list
 from boxvet.console import note
 from boxvet.errors import BoxvetError, StudioUnavailable
 from boxvet.labeling.cycle import update_pool
+from boxvet.labeling.improve import fit_weights_if_due
 from boxvet.labeling.pool.contents import describe_left, images_left
 from boxvet.labeling.pull import Pulled, pull, pull_export
 from boxvet.labeling.review.requeue import request_second_review
 from boxvet.labeling.review.restore import restore_deleted
 from boxvet.labeling.studio.client import NotFound
+from boxvet.pipeline.audit.background import BackgroundImprover
 from boxvet.pipeline.studies.results import write_results
 from boxvet.workspace import Workspace
 
@@ -30,9 +32,23 @@ def pull_reviewed(
     try:
         if export is not None:
             return pull_export(workspace, pools, Path(export).expanduser())
-        return pull(workspace, pools, full)
+        return _pull_and_fit(workspace, pools, full)
     finally:
         write_results(workspace)
+
+
+def _pull_and_fit(workspace: Workspace, pools: list[str], full: bool) -> Pulled:
+    pulled = pull(workspace, pools, full)
+    renewed = [pool for pool in pools if fit_weights_if_due(workspace, pool)]
+    if not renewed:
+        return pulled
+    # This one tells the server of the new boxes.
+    again = pull(workspace, pools, full)
+    again.answers += pulled.answers
+    again.withdrawn += pulled.withdrawn
+    again.queued += pulled.queued
+    again.warnings |= pulled.warnings
+    return again
 
 
 def pull_if_possible(workspace: Workspace, pools: list[str], full: bool = False) -> None:
@@ -53,7 +69,19 @@ def watch(
     """Pull again and again, through outages, until the audit is finished or, if given, `stop` is set.
 
     People who have a task open when the audit ends are waited for, unless they show no sign of work for five minutes.
+    Meanwhile `improve` runs in the background, where there is enough correcting left for it to matter.
     """
+    with BackgroundImprover(workspace, pools) as improver:
+        _keep_pulling(workspace, pools, on_pull, stop, improver)
+
+
+def _keep_pulling(
+    workspace: Workspace,
+    pools: Sequence[str],
+    on_pull: Callable[[Pulled], None],
+    stop: threading.Event | None,
+    improver: BackgroundImprover,
+) -> None:
     last_notice = ""
     waiter = stop or threading.Event()
     while True:
@@ -62,6 +90,7 @@ def watch(
             on_pull(pulled)
             if stop is None and not pulled.unfinished and not pulled.in_hand:
                 return
+            improver.tend()
             notice = _describe_wait(workspace, pulled)
         except (StudioUnavailable, NotFound) as error:
             notice = f"{error} Still watching."

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from itertools import batched
@@ -134,4 +134,12 @@ def _take(workspace: Workspace, pool: str, settings: Mapping[str, Any], drawn: D
         return 0
     pictures = (Incoming(np.asarray(picture.convert("RGB"))) for picture, _ in made.values())
     labels = [rows for _, rows in made.values() if rows is not None]
-    return admit(workspace, pool, list(made), pictures, labels or None, blanked, settings, held_out)
+    return admit(
+        workspace, pool, list(made), pictures, labels or None, blanked, settings, held_out, _prompts(settings, made)
+    )
+
+
+def _prompts(settings: Mapping[str, Any], sources: Iterable[str]) -> dict[str, str]:
+    """The images take the prompts in turn."""
+    prompts = settings.get("prompts")
+    return {source: prompts[int(Path(source).stem) % len(prompts)] for source in sources} if prompts else {}

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Container
 
 from boxvet.console import note
+from boxvet.labeling.improve import improvements_folder
 from boxvet.labeling.pull import pull
 from boxvet.labeling.studio.embedded.server import EmbeddedServer
 from boxvet.labeling.studio.pictures import shared_folder
@@ -70,6 +71,7 @@ def _delete_pool(workspace: Workspace, pool: str) -> None:
     with workspace.lock_pool(pool), workspace.transaction() as transaction:
         transaction.pools.delete(pool)
         folders = [workspace.pool_folder(pool), EmbeddedServer(workspace).served / pool, shared_folder(workspace, pool)]
+        folders.append(improvements_folder(workspace, pool))
         for folder in filter(None, folders):
             shutil.rmtree(folder, ignore_errors=True)
     write_findings(workspace)

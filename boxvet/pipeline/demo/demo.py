@@ -17,7 +17,8 @@ from boxvet.files import write_file
 from boxvet.formats.dataset import Dataset, Sample
 from boxvet.labeling.pool.contents import usable_images
 from boxvet.labeling.prelabel import prelabel
-from boxvet.labeling.proposals.teacher import current_teacher, train_teacher
+from boxvet.labeling.proposals.teacher import current_teacher
+from boxvet.labeling.proposals.teacher_training import train_teacher
 from boxvet.labeling.studio.access import StudioAccess, studio_down, studio_up
 from boxvet.labeling.studio.annotator import sign_up
 from boxvet.labeling.studio.connection import connect_embedded

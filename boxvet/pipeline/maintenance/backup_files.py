@@ -71,7 +71,7 @@ def _is_improvement(source: Path, copy: Path, is_final: bool) -> bool:
         return True
     ours, theirs = source.stat(), copy.stat()
     has_changed = (ours.st_size, ours.st_mtime_ns) != (theirs.st_size, theirs.st_mtime_ns)
-    if source.suffix == ".pt":
+    if source.suffix in (".pt", ".safetensors"):
         is_wanted = (has_changed and not is_final) or not is_whole(copy)
         return is_wanted and is_whole(source)
     return ours.st_size > theirs.st_size if is_final else has_changed

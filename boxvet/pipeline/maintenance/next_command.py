@@ -1,6 +1,7 @@
 """The command that moves a workspace on."""
 
 from boxvet.labeling.pool.contents import images_left
+from boxvet.labeling.proposals.lineup import current_lineup
 from boxvet.labeling.sync.send import has_tasks_to_send
 from boxvet.pipeline.studies.mixes import Mixer, outdated_mixes
 from boxvet.pipeline.studies.results import entries
@@ -25,7 +26,9 @@ def audit_command(workspace: Workspace) -> str | None:
     """None once there are pools, and their audits are finished."""
     pools = workspace.pools()
     has_teacher = workspace.ledger.teachers.latest() is not None
-    needs_teacher = not pools or any(workspace.ledger.members.await_proposals(pool) for pool in pools)
+    needs_teacher = not pools or any(
+        workspace.ledger.members.await_proposals(pool) and not current_lineup(workspace, pool).brought for pool in pools
+    )
     if needs_teacher and not has_teacher:
         return command_line("teacher")
     if not pools:

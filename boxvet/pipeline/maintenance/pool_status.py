@@ -5,6 +5,7 @@ from typing import Any
 
 from boxvet.labeling.policy.certificate import Bound, current_bound
 from boxvet.labeling.pool.contents import usable_states
+from boxvet.labeling.proposals.lineup import current_lineup, fusions_in_step
 from boxvet.labeling.proposals.thresholds import stored_cut
 from boxvet.labeling.review.reviewers import MOST_SECONDS, mean_or_none, reviewing
 from boxvet.terms import DECIDED, OPEN, Action, State
@@ -46,6 +47,9 @@ def pool_status(workspace: Workspace, pool: str) -> dict[str, Any]:
         "bound": asdict(bound) if bound else None,
         "ranking": record.ranking.value,
         "thresholds": _thresholds(workspace, pool),
+        "box_sources": _box_sources(workspace, pool),
+        "prompts": ledger.prompts.count(pool),
+        "improvements": _improvements(workspace, pool),
         "boxes": _edits_by_class(workspace, pool),
         "generator": record.generate_settings,
         "findings": dict(ledger.findings.counts(pool)),
@@ -63,13 +67,31 @@ def _seconds_left(ledger: Ledger, left: int, bound: Bound | None, pace: float | 
 
 
 def _thresholds(workspace: Workspace, pool: str) -> dict[str, dict[str, float]] | None:
-    """Those that boxvet chose for the pool's latest teacher."""
-    teacher = workspace.ledger.teachers.latest_with_cut(pool)
-    cut = stored_cut(workspace, pool, teacher) if teacher else None
+    """Those that boxvet chose for the pool's latest proposer."""
+    proposer = workspace.ledger.proposers.latest_with_cut(pool)
+    cut = stored_cut(workspace, pool, proposer) if proposer else None
     if cut is None:
         return None
     columns = zip(workspace.classes, cut.first_thresholds, cut.thresholds, strict=True)
     return {name: {"first": first, "others": others} for name, first, others in columns}
+
+
+def _box_sources(workspace: Workspace, pool: str) -> list[str]:
+    """What the waiting images' boxes are made from, if that is more than a teacher."""
+    lineup = current_lineup(workspace, pool)
+    if fusions_in_step(workspace, pool) is None:
+        return []
+    sources = [workspace.ledger.proposers.get(proposer).name for proposer in lineup.proposers]
+    return [*sources, "second opinion"] if lineup.second_opinion else sources
+
+
+def _improvements(workspace: Workspace, pool: str) -> list[dict[str, Any]]:
+    """Each trial that was adopted, and for the improvements that never were, the latest trial."""
+    trials = [trial for trial in workspace.ledger.trials.of_pool(pool) if trial.judged or trial.failure]
+    adopted = [trial for trial in trials if trial.adopted]
+    names_on = {trial.improvement for trial in adopted}
+    others = {trial.improvement: trial for trial in trials if trial.improvement not in names_on}
+    return [trial._asdict() for trial in [*adopted, *others.values()]]
 
 
 def _edits_by_class(workspace: Workspace, pool: str) -> dict[str, dict[str, float]]:

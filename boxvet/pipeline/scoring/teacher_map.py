@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from boxvet.boxes import Boxes, Floats
 from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.pool.contents import usable_images
-from boxvet.labeling.proposals.teacher import SCORING_CONFIDENCE, Teacher, candidates_of, current_teacher
+from boxvet.labeling.proposals.proposer import candidates_of
+from boxvet.labeling.proposals.teacher import SCORING_CONFIDENCE, Teacher, current_teacher
 from boxvet.metrics.catalogue import Scores, Undefined
 from boxvet.metrics.detection import resampled_map
 from boxvet.metrics.matching import detection_limit

@@ -12,13 +12,16 @@ from boxvet.workspace.ledger.tables.images import Images, ImagesWriter
 from boxvet.workspace.ledger.tables.members import Members, MembersWriter
 from boxvet.workspace.ledger.tables.pools import Pools, PoolsWriter
 from boxvet.workspace.ledger.tables.projects import Projects, ProjectsWriter
+from boxvet.workspace.ledger.tables.prompts import Prompts, PromptsWriter
 from boxvet.workspace.ledger.tables.proposals import Proposals, ProposalsWriter
+from boxvet.workspace.ledger.tables.proposers import Proposers, ProposersWriter
 from boxvet.workspace.ledger.tables.real import RealData, RealDataWriter
 from boxvet.workspace.ledger.tables.requests import Requests, RequestsWriter
 from boxvet.workspace.ledger.tables.runs import Runs, RunsWriter
 from boxvet.workspace.ledger.tables.samples import Samples, SamplesWriter
 from boxvet.workspace.ledger.tables.tasks import Tasks, TasksWriter
 from boxvet.workspace.ledger.tables.teachers import Teachers, TeachersWriter
+from boxvet.workspace.ledger.tables.trials import Trials, TrialsWriter
 
 
 class Ledger:
@@ -30,7 +33,10 @@ class Ledger:
         self.findings = Findings(connection)
         self.pools = Pools(connection)
         self.members = Members(connection)
+        self.prompts = Prompts(connection)
         self.teachers = Teachers(connection)
+        self.proposers = Proposers(connection)
+        self.trials = Trials(connection)
         self.proposals = Proposals(connection)
         self.requests = Requests(connection)
         self.events = Events(connection)
@@ -78,7 +84,10 @@ class Transaction:
         self.findings = FindingsWriter(connection)
         self.pools = PoolsWriter(connection)
         self.members = MembersWriter(connection)
+        self.prompts = PromptsWriter(connection)
         self.teachers = TeachersWriter(connection)
+        self.proposers = ProposersWriter(connection)
+        self.trials = TrialsWriter(connection)
         self.proposals = ProposalsWriter(connection)
         self.requests = RequestsWriter(connection)
         self.events = EventsWriter(connection)

@@ -158,7 +158,7 @@ def test_doubled_boxes_are_hidden_only_where_objects_do_not_overlap():
         ([[0, *RIGHT, 0.3]], [], "Doubtful sign, bottom right."),
         ([[0, *RIGHT, 0.6]], [[1, *RIGHT, 0.3]], "The sign, bottom right, could be light."),
         ([[0, *LEFT, 0.9], [0, *LEFT, 0.8]], [], "Two boxes may be on one object, top left."),
-        ([], [[1, 0.4, 0.4, 0.6, 0.6, 0.2]], "The teacher found nothing. Possible missed light, centre."),
+        ([], [[1, 0.4, 0.4, 0.6, 0.6, 0.2]], "No box was proposed. Possible missed light, centre."),
         (
             [[0, 0.9, 0.9, 1, 1, 0.9]],
             [[0, *LEFT, 0.06]],

@@ -134,7 +134,8 @@ def _report_epochs(trainer: Any, send: Callable[..., None]) -> None:
     moments: list[float] = []
 
     def report(_: Any) -> None:
-        began, trained, validated = moments[-3:]
+        began, trained, *validated = moments
+        moments.clear()
         ended = time.monotonic()
         gpu_share = 0.0
         if trainer.device.type == "cuda":
@@ -142,10 +143,10 @@ def _report_epochs(trainer: Any, send: Callable[..., None]) -> None:
             gpu_share = used / torch.cuda.get_device_properties(trainer.device).total_memory
         epoch = Epoch(
             number=trainer.epoch + 1,
-            val_map=float(trainer.fitness),
+            val_map=float(trainer.fitness or 0),
             seconds=ended - began,
             training=trained - began,
-            validating=validated - trained,
+            validating=validated[-1] - trained if validated else 0.0,
             gpu_share=gpu_share,
         )
         send(epoch=epoch)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from boxvet.terms import DECIDED, FIRST_ROUND, Handling, State
+from boxvet.terms import CONFIRMED, DECIDED, FIRST_ROUND, Handling, State
 from boxvet.workspace.ledger.sql import UNANSWERED_SQL, UNTOUCHED_SQL, Table, sql_list
 from boxvet.workspace.ledger.tables.images import LabelledImage
 
@@ -82,6 +82,12 @@ class Members(Table):
     def labelled(self, pool: str, states: Iterable[State]) -> list[LabelledImage]:
         query = f"""SELECT id || suffix, width, height, labels, '', state = 'certified'
             FROM members JOIN images ON id = image WHERE pool = ? AND state IN {sql_list(states)}"""
+        return [LabelledImage(*row) for row in self._rows(query, pool)]
+
+    def confirmed(self, pool: str) -> list[LabelledImage]:
+        """The images whose boxes a person has given, the latest answer first."""
+        query = f"""SELECT id || suffix, width, height, labels FROM members JOIN images ON id = image
+            WHERE pool = ? AND state IN {sql_list(CONFIRMED)} ORDER BY answer DESC"""
         return [LabelledImage(*row) for row in self._rows(query, pool)]
 
     def state_counts(self, pool: str) -> Counter[State]:

@@ -24,6 +24,10 @@ class PoolRecord(NamedTuple):
     learned_from: int
     """How many reviews it had when its queue was last ranked."""
     ranking: Ranking
+    lineup: dict[str, Any]
+    """What its boxes are made from, as `proposals/lineup.py` stores it."""
+    needs_plan: bool
+    """Its proposals have changed since its queue was last planned."""
 
 
 class Pools(Table):
@@ -31,11 +35,13 @@ class Pools(Table):
         return self._column("SELECT name FROM pools ORDER BY name")
 
     def find(self, pool: str) -> PoolRecord | None:
-        row = self._row("SELECT generator, policy, learned_from, ranking FROM pools WHERE name = ?", pool)
+        query = "SELECT generator, policy, learned_from, ranking, lineup, needs_plan FROM pools WHERE name = ?"
+        row = self._row(query, pool)
         if row is None:
             return None
-        settings, options, learned_from, ranking = row
-        return PoolRecord(json.loads(settings or "null"), json.loads(options), learned_from, Ranking(ranking))
+        settings, options, learned_from, ranking, lineup, needs_plan = row
+        settings, options, lineup = json.loads(settings or "null"), json.loads(options), json.loads(lineup)
+        return PoolRecord(settings, options, learned_from, Ranking(ranking), lineup, bool(needs_plan))
 
     def get(self, pool: str) -> PoolRecord:
         if record := self.find(pool):
@@ -58,6 +64,13 @@ class PoolsWriter(Pools):
 
     def set_ranking(self, pool: str, ranking: Ranking) -> None:
         self._change("UPDATE pools SET ranking = ? WHERE name = ?", ranking, pool)
+
+    def update_lineup(self, pool: str, fields: Mapping[str, Any]) -> None:
+        merged = {**self.get(pool).lineup, **fields}
+        self._change("UPDATE pools SET lineup = ? WHERE name = ?", json.dumps(merged), pool)
+
+    def set_needs_plan(self, pool: str, needs_plan: bool) -> None:
+        self._change("UPDATE pools SET needs_plan = ?1 WHERE name = ?2 AND needs_plan != ?1", needs_plan, pool)
 
     def delete(self, pool: str) -> None:
         """It must have no members."""

@@ -11,7 +11,7 @@ from boxvet.workspace.ledger.sql import UNTOUCHED_SQL, Table, decode_candidates,
 _PROPOSED = f"""members JOIN requests
     ON requests.pool = members.pool AND requests.image = members.image AND requests.round = {FIRST_ROUND}"""
 _PROPOSALS = f"""SELECT members.image, id || suffix, source, width, height, state, labels, members.teacher, conf,
-        version, regions, boxes
+        coalesce(disagreement, 0), version, regions, boxes
     FROM {_PROPOSED} JOIN images ON images.id = members.image
     LEFT JOIN candidates ON candidates.teacher = members.teacher AND candidates.image = members.image
     WHERE members.pool = ?1"""
@@ -24,10 +24,12 @@ class Proposal(NamedTuple):
     size: tuple[int, int]
     state: State
     labels: str | None
-    teacher: int | None
+    proposer: int | None
     """None if the boxes came with the image."""
     conf: float | None
     """The threshold, if the user fixed one."""
+    disagreement: float
+    """Among the proposers that its boxes were fused from."""
     version: int
     stored_regions: str
     stored_candidates: str | None
@@ -59,22 +61,37 @@ class Proposals(Table):
         condition = "source IN (SELECT value FROM json_each(?2)) ORDER BY members.image"
         return self._proposals(condition, pool, json.dumps(list(sources)))
 
-    def untouched(self, pool: str, states: Iterable[State]) -> list[Proposal]:
+    def untouched(
+        self, pool: str, states: Iterable[State], among: Sequence[str] | None = None, in_queue_order: bool = False
+    ) -> list[Proposal]:
         """Of the images in these states that nobody has answered or skipped, and that are in their first round."""
-        return self._proposals(f"state IN {sql_list(states)} AND {UNTOUCHED_SQL} ORDER BY members.image", pool)
+        condition = f"state IN {sql_list(states)} AND {UNTOUCHED_SQL}"
+        order = "ORDER BY place, source" if in_queue_order else "ORDER BY members.image"
+        if among is None:
+            return self._proposals(f"{condition} {order}", pool)
+        is_among = "members.image IN (SELECT value FROM json_each(?2))"
+        return self._proposals(f"{condition} AND {is_among} {order}", pool, json.dumps(among))
 
-    def teachers_of_untouched(self, pool: str, states: Iterable[State]) -> list[int | None]:
+    def has_improvable(self, pool: str) -> bool:
+        """Whether an untouched image waits with a proposer's boxes, at thresholds that boxvet chose."""
+        return self._exists(
+            f"""SELECT 1 FROM members
+            WHERE pool = ? AND state = 'pending' AND teacher IS NOT NULL AND conf IS NULL AND {UNTOUCHED_SQL}""",
+            pool,
+        )
+
+    def proposers_of_untouched(self, pool: str, states: Iterable[State]) -> list[int | None]:
         query = (
             f"SELECT DISTINCT teacher FROM members WHERE pool = ? AND state IN {sql_list(states)} AND {UNTOUCHED_SQL}"
         )
         return self._column(query, pool)
 
-    def decided(self, pool: str, teachers: Sequence[int | None], limit: int) -> list[Proposal]:
-        """Those by one of these teachers, the latest reviews first."""
+    def decided(self, pool: str, proposers: Sequence[int | None], limit: int) -> list[Proposal]:
+        """Those by one of these proposers, the latest reviews first."""
         condition = f"""state IN {sql_list(DECIDED)}
             AND coalesce(members.teacher, 0) IN (SELECT coalesce(value, 0) FROM json_each(?2))
             ORDER BY answer DESC LIMIT ?3"""
-        return self._proposals(condition, pool, json.dumps(teachers), limit)
+        return self._proposals(condition, pool, json.dumps(proposers), limit)
 
     def sources_next_in_queue(self, pool: str, count: int) -> list[str]:
         query = f"SELECT source FROM {_PROPOSED} WHERE members.pool = ? AND state = 'pending' ORDER BY place, source"
@@ -94,7 +111,7 @@ class ProposalsWriter(Proposals):
         return bool(self._change(statement, conf, pool, image))
 
     def store(
-        self, pool: str, image: str, teacher: int, version: int, why: str, regions: Regions, first_place: float
+        self, pool: str, image: str, proposer: int, version: int, why: str, regions: Regions, first_place: float
     ) -> None:
         """An earlier proposal is kept, as someone may have it open. The image also keeps its place in the queue."""
         self._change(
@@ -107,17 +124,17 @@ class ProposalsWriter(Proposals):
             VALUES (?, ?, {FIRST_ROUND}, '{Cause.PROPOSAL}', 0, ?, ?, ?, ?)
             ON CONFLICT DO UPDATE SET why = excluded.why, regions = excluded.regions, version = excluded.version"""
         self._change(statement, pool, image, version, why, json.dumps(regions), first_place)
-        self._set_teacher(pool, image, teacher)
+        self._set_proposer(pool, image, proposer)
 
     def go_back_to(self, pool: str, image: str, version: int) -> None:
         """Make an earlier version the proposal again. Does nothing if there is no such earlier version."""
         query = "SELECT teacher, why, regions FROM earlier_proposals WHERE pool = ? AND image = ? AND version = ?"
         if earlier := self._row(query, pool, image, version):
-            teacher, why, regions = earlier
+            proposer, why, regions = earlier
             statement = f"""UPDATE requests SET version = ?, why = ?, regions = ?
                 WHERE pool = ? AND image = ? AND round = {FIRST_ROUND}"""
             self._change(statement, version, why, regions, pool, image)
-            self._set_teacher(pool, image, teacher)
+            self._set_proposer(pool, image, proposer)
 
     def set_places(self, pool: str, places: Mapping[str, float]) -> None:
         """By image. The lowest is served first."""
@@ -131,5 +148,5 @@ class ProposalsWriter(Proposals):
             WHERE pool = ? AND round = {FIRST_ROUND} AND abs(place - {mean}) > 1e-9"""
         self._change(statement, pool)
 
-    def _set_teacher(self, pool: str, image: str, teacher: int | None) -> None:
-        self._change("UPDATE members SET teacher = ? WHERE pool = ? AND image = ?", teacher, pool, image)
+    def _set_proposer(self, pool: str, image: str, proposer: int | None) -> None:
+        self._change("UPDATE members SET teacher = ? WHERE pool = ? AND image = ?", proposer, pool, image)

@@ -27,6 +27,7 @@ class RequestContent(NamedTuple):
     version: int
     place: float
     regions: Regions
+    prompt: str = ""
 
 
 class PlantedCheck(NamedTuple):
@@ -43,10 +44,10 @@ class Requests(Table):
         return decode_regions(self._row(f"SELECT regions FROM requests WHERE {_BY_KEY}", *key)[0])
 
     def content(self, key: RequestKey) -> RequestContent:
-        query = f"""SELECT source, why, teacher, version, place, regions
-            FROM requests JOIN members USING (pool, image) WHERE {_BY_KEY}"""
-        source, why, teacher, version, place, regions = self._row(query, *key)
-        return RequestContent(source, why, teacher, version, place, decode_regions(regions))
+        query = f"""SELECT source, why, teacher, version, place, regions, coalesce(prompt, '')
+            FROM requests JOIN members USING (pool, image) LEFT JOIN prompts USING (pool, image) WHERE {_BY_KEY}"""
+        source, why, teacher, version, place, regions, prompt = self._row(query, *key)
+        return RequestContent(source, why, teacher, version, place, decode_regions(regions), prompt)
 
     def reviews_of(self, pool: str, image: str) -> list[Request]:
         """An image's rounds in their order, without its check."""

@@ -1,0 +1,1 @@
+"""The part that imports torch, and so runs in the child process."""

@@ -63,3 +63,8 @@ def duration(seconds: float) -> str:
     if seconds >= 90 * 60:
         return f"{seconds / 3600:.1f} h"
     return f"{max(1, round(seconds / 60))} min"
+
+
+def machine_time(seconds: float) -> str:
+    """Like `duration`, for what was measured and may be short."""
+    return f"{seconds:.0f} s" if seconds < 90 else duration(seconds)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from boxvet.cli.printing import advise, counted, print_findings, print_next, print_real, print_teacher, table
-from boxvet.console import duration
+from boxvet.console import duration, machine_time
 from boxvet.suggestions import with_pasteable_commands
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def _print_improvements(trials: Sequence[Mapping[str, Any]]) -> None:
         else:
             seconds = sum(trial["machine_seconds"] for trial in own)
             state = "on" if latest["adopted"] else "off"
-            rows.append([name, state, f"{_saving(own):.0%}", latest["judged"], duration(seconds)])
+            rows.append([name, state, f"{_saving(own):.0%}", latest["judged"], machine_time(seconds)])
     if rows:
         table(["improvement", "state", "correcting saved", "held-out images", "machine time"], rows)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from boxvet.console import duration
+from boxvet.console import machine_time
 from boxvet.errors import BoxvetError
 from boxvet.labeling.policy.apply import least_gain
 from boxvet.labeling.policy.certificate import current_bound
@@ -24,7 +24,7 @@ from boxvet.workspace.ledger.tables.trials import TrialRecord
 CATCHING_UP = "catching up"
 # A trial is repeated once the reviews have grown by this many and by this factor.
 _NEW_REVIEWS_FOR_WEIGHTS, _GROWTH_FOR_WEIGHTS = 20, 1.2
-_NEW_REVIEWS, _GROWTH_AFTER_WIN, _GROWTH_AFTER_LOSS = 40, 2.5, 4
+_NEW_REVIEWS, _GROWTH_AFTER_WIN, _GROWTH_AFTER_LOSS = 40, 2.5, 3
 _FEWEST_JUDGED = 8
 # With less correcting left than this, in seconds, it is not worth slowing the machine down unasked.
 _LEAST_AT_STAKE = 15 * 60
@@ -85,7 +85,7 @@ def describe_trial(trial: Mapping[str, Any]) -> str:
     effect = f"{abs(trial['gain']):.0%} {'less' if trial['gain'] >= 0 else 'more'} correcting"
     evidence = f"{effect} on {trial['judged']} held-out images, after {trial['reviews']} reviews"
     outcome = "is on" if trial["adopted"] else "was not adopted"
-    return f"{trial['improvement']} {outcome}: {evidence}. It took {duration(trial['machine_seconds'])}."
+    return f"{trial['improvement']} {outcome}: {evidence}. It took {machine_time(trial['machine_seconds'])}."
 
 
 def improvements_folder(workspace: Workspace, pool: str) -> Path:

@@ -64,7 +64,9 @@ def _adopt_transformer(workspace: Workspace, folder: Path, name: str, imgsz: int
     with workspace.lock("teacher"):
         weights = _copy_model(folder, workspace.root / "teachers")
         origin = f"adopted from {printable(name)}"
-        return register(workspace, Teacher(0, weights, origin, imgsz or description.imgsz, class_map, prompts=prompts))
+        usual = description.imgsz
+        teacher = Teacher(0, weights, origin, imgsz or usual, class_map, prompts=prompts, usual_imgsz=usual)
+        return register(workspace, teacher)
 
 
 def _copy_model(folder: Path, teachers: Path) -> Path:

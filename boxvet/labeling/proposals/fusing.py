@@ -9,6 +9,7 @@ from boxvet.labeling.maths.crops import CropClassifier, fit_crop_classifier
 from boxvet.labeling.maths.fusion import Evidence, Fused, Fusion, Lesson, fit_fusion
 from boxvet.labeling.maths.grouping import group
 from boxvet.labeling.maths.prompted import classes_named
+from boxvet.labeling.maths.trial import held_out_costs
 from boxvet.labeling.proposals.judging_set import Judged, judging_set
 from boxvet.labeling.proposals.lineup import Lineup, taught_images
 from boxvet.labeling.proposals.second_opinion import Cropper
@@ -20,6 +21,7 @@ from boxvet.workspace.ledger.tables.proposers import FusedCandidates
 
 _FOLDS = 4
 _MOST_LESSONS = 300
+_FEWEST_REVIEWS_ALONE = 10
 
 
 @dataclass(frozen=True)
@@ -66,19 +68,36 @@ def fit_fuser(workspace: Workspace, pool: str, lineup: Lineup) -> Fuser:
     classifier = None
     if lineup.second_opinion:
         classifier, evidence = _with_opinions(workspace, pool, lineup, judged, evidence)
-    lessons = [Lesson(own, each.truth, each.weight) for each, own in zip(judged, evidence, strict=True)]
-
+    cases = list(zip(judged, evidence, strict=True))
+    reviews = [case for case in cases if case[0].is_review]
     least_iou = workspace.policy(pool).wrong_iou
-    folds = [_fold(each.image.id) for each in judged]
+
+    held_out = _cross_validated(cases, least_iou)
+    if _FEWEST_REVIEWS_ALONE <= len(reviews) < len(cases):
+        # If the pool is unlike the real images, those teach the wrong weights.
+        held_out_alone = _cross_validated(reviews, least_iou)
+        if _seconds(workspace, held_out_alone, least_iou) < _seconds(workspace, held_out, least_iou):
+            cases, held_out = reviews, held_out_alone
+    stored = [(each, _as_stored(lineup, each.image, fused)) for each, fused in held_out]
+    return Fuser(pool, lineup, _fit(cases, least_iou), classifier, stored)
+
+
+def _fit(cases: Sequence[tuple[Judged, Evidence]], least_iou: float) -> Fusion:
+    return fit_fusion([Lesson(evidence, each.truth, each.weight) for each, evidence in cases], least_iou)
+
+
+def _cross_validated(cases: Sequence[tuple[Judged, Evidence]], least_iou: float) -> list[tuple[Judged, Fused]]:
     without_fold = {
-        fold: fit_fusion([lesson for lesson, own in zip(lessons, folds, strict=True) if own != fold], least_iou)
-        for fold in set(folds)
+        fold: _fit([(each, evidence) for each, evidence in cases if _fold(each.image.id) != fold], least_iou)
+        for fold in {_fold(each.image.id) for each, _ in cases}
     }
-    held_out = [
-        (each, _as_stored(lineup, each.image, without_fold[fold].apply(own)))
-        for each, own, fold in zip(judged, evidence, folds, strict=True)
-    ]
-    return Fuser(pool, lineup, fit_fusion(lessons, least_iou), classifier, held_out)
+    return [(each, without_fold[_fold(each.image.id)].apply(evidence)) for each, evidence in cases]
+
+
+def _seconds(workspace: Workspace, held_out: Sequence[tuple[Judged, Fused]], least_iou: float) -> float:
+    """What the reviews among these would take to correct."""
+    examples = [each.example(fused.candidates) for each, fused in held_out if each.is_review]
+    return sum(cost.work.correcting for cost in held_out_costs(examples, len(workspace.classes), least_iou))
 
 
 def _seen_by(workspace: Workspace, lineup: Lineup, judged: Sequence[Judged]) -> list[Judged]:

@@ -60,6 +60,8 @@ def _size(offer: Offer) -> Lineup | None:
     if lineup.teacher is None or not len(real_sides) or not len(pool_sides):
         return None
     teacher = load_teacher(workspace, lineup.teacher)
+    if not teacher.is_yolo:
+        return None  # Many of those take only one size, and all are slow.
     zoom = float(np.exp(np.log(real_sides).mean() - np.log(pool_sides).mean()))
     imgsz = size_at(teacher, zoom, reviews)
     if imgsz == teacher.imgsz:

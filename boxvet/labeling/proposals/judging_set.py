@@ -18,7 +18,9 @@ _LEAST_VALIDATION_WORTH = 3
 
 class Judged(NamedTuple):
     image: LabelledImage
-    weight: float
+    weight: float = 1.0
+    is_review: bool = True
+    """Else it is of the validation split."""
 
     @property
     def truth(self) -> Boxes:
@@ -47,10 +49,11 @@ def judging_set(
     Those are real and the pool's are not, so they count for less and less as the reviews grow.
     """
     reviews = [image for image in reviewed_images(workspace, pool) if image.id not in taught][:limit]
-    judged = [Judged(image, 1.0) for image in reviews]
+    judged = [Judged(image) for image in reviews]
     worth = VALIDATION_WORTH**2 / (VALIDATION_WORTH + len(reviews))
     if validation and worth >= _LEAST_VALIDATION_WORTH:
         # What a detector finds in a crowd region is neither right nor wrong.
         real = sorted(image for image in workspace.real_images("val") if not image.crowds)[:limit]
-        judged += [Judged(image, min(1.0, worth / len(real)) if reviews else 1.0) for image in real]
+        weight = min(1.0, worth / len(real)) if reviews and real else 1.0
+        judged += [Judged(image, weight, is_review=False) for image in real]
     return judged

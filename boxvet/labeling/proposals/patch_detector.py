@@ -15,6 +15,7 @@ from boxvet.models.patch_detector import jobs
 from boxvet.models.yolo.training import compute
 from boxvet.workspace import LabelledImage, Workspace
 
+ENCODER_SETTING = "`encoder` under [improve] in boxvet.toml"
 # Time grows faster than the number of patches, so a picture gets the fewest that its smaller objects need.
 _PATCH_COUNTS = (256, 400, 800)
 _PATCHES_ACROSS_SMALL_OBJECT = 2
@@ -44,7 +45,7 @@ class PatchDetector:
         jobs.train(self._encoding(workspace), labelled, len(workspace.classes), self.weights, teachers_log(workspace))
 
     def _encoding(self, workspace: Workspace) -> jobs.Encoding:
-        encoder = find_encoder("dinov2", self.encoder, workspace.root)
+        encoder = find_encoder("dinov2", self.encoder, workspace.root, ENCODER_SETTING)
         cache = workspace.root / "embeddings"
         return jobs.Encoding.of(encoder.weights, encoder.digest, self.patches, cache, compute(workspace))
 

@@ -75,7 +75,7 @@ def _split_reviews(workspace: Workspace, pools: Sequence[str]) -> tuple[list[Lab
 
 def _examples(workspace: Workspace, teacher: Teacher, images: Sequence[LabelledImage]) -> list[Example]:
     candidates = candidates_of(workspace, teacher, images, "Comparing the teachers")
-    return [Judged(image, 1.0).example(boxes) for image, boxes in zip(images, candidates, strict=True)]
+    return [Judged(image).example(boxes) for image, boxes in zip(images, candidates, strict=True)]
 
 
 def _costs(workspace: Workspace, pool: str, examples: Sequence[Example]) -> list[Cost]:

@@ -12,6 +12,7 @@ from boxvet.formats.yolo_labels import boxes_of
 from boxvet.labeling.maths.crops import Crops, KnownCrops, boxes_to_crop, with_missed
 from boxvet.labeling.proposals.judging_set import Judged, reviewed_images
 from boxvet.labeling.proposals.objects import boxes_worth_a_look
+from boxvet.labeling.proposals.patch_detector import ENCODER_SETTING
 from boxvet.models.encoders import Encoder, View, embed, find_encoder
 from boxvet.models.yolo.training import compute
 from boxvet.workspace import LabelledImage, Workspace
@@ -84,7 +85,8 @@ class Cropper:
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return find_encoder("dinov2-crops", self._workspace.config.improve.encoder, self._workspace.root)
+        workspace = self._workspace
+        return find_encoder("dinov2-crops", workspace.config.improve.encoder, workspace.root, ENCODER_SETTING)
 
 
 def _views(workspace: Workspace, image: LabelledImage, corners: Floats) -> list[View]:

@@ -30,6 +30,8 @@ class Teacher:
     taught: frozenset[str] = frozenset()
     prompts: list[str] | None = None
     """What it looks for, if it is an open-vocabulary detector."""
+    usual_imgsz: int | None = None
+    """At this size, a transformers detector scales pictures by its own rule, which may also limit the shorter side."""
 
     @property
     def is_yolo(self) -> bool:
@@ -55,7 +57,7 @@ class Teacher:
         return hub_detectors.predict(
             self.weights.parent,
             pictures,
-            imgsz=self.imgsz,
+            imgsz=None if self.imgsz == self.usual_imgsz else self.imgsz,
             conf=conf,
             class_map=self.class_map,
             prompts=self.prompts,
@@ -83,6 +85,7 @@ def load_teacher(workspace: Workspace, number: int) -> Teacher:
         record.val_map50,
         frozenset(record.settings.get("taught", ())),
         record.settings.get("prompts"),
+        record.settings.get("usual_imgsz"),
     )
 
 
@@ -90,7 +93,7 @@ def register(workspace: Workspace, teacher: Teacher, candidates: Iterable[tuple[
     """Score a teacher and make it the current one. `candidates` are its boxes on other images that it has not seen."""
     scores, validated = validate(workspace, teacher)
     stored_path = teacher.weights.relative_to(workspace.root).as_posix()
-    settings = {"taught": sorted(teacher.taught), "prompts": teacher.prompts}
+    settings = {"taught": sorted(teacher.taught), "prompts": teacher.prompts, "usual_imgsz": teacher.usual_imgsz}
     record = TeacherRecord(
         0, stored_path, teacher.origin, teacher.imgsz, teacher.class_map, scores.map, scores.map50, settings
     )

@@ -14,7 +14,6 @@ from boxvet.models.yolo.weights import download
 _INCEPTION_RELEASE = "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0"
 _INCEPTION_FILE = "weights-inception-2015-12-05-6726825d.pth"
 _DINOV2_FILES = ("config.json", "model.safetensors")
-_DINOV2_REMEDY = f"Save its {' and '.join(_DINOV2_FILES)} in a folder, and name that with --dinov2 DIR."
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,14 @@ class Encoder:
         return f"{self.name}@{self.digest[:8]}"
 
 
-def find_encoder(kind: str, source: str | None, base: Path) -> Encoder:
-    """`source` is a hub name or a path, which is taken from `base` if it is relative."""
+def find_encoder(kind: str, source: str | None, base: Path, setting: str | None = None) -> Encoder:
+    """`source` is a hub name or a path, which is taken from `base` if it is relative.
+
+    `setting` tells users where they named it, if that was not for `score`.
+    """
+    setting = (
+        setting or f"`{kind}` under [score] in boxvet.toml, or --{kind} {'FILE' if kind == 'inception' else 'DIR'}"
+    )
     local = base / Path(source).expanduser() if source else None
     if kind == "inception":
         weights = local or _fetch_inception()
@@ -44,12 +49,13 @@ def find_encoder(kind: str, source: str | None, base: Path) -> Encoder:
             weights = local
         else:
             name = source
-            weights = fetch_files(source, _DINOV2_FILES, _DINOV2_REMEDY)
+            remedy = f"Save its {' and '.join(_DINOV2_FILES)} in a folder, and name that with {setting}."
+            weights = fetch_files(source, _DINOV2_FILES, remedy)
         files = [weights / file for file in _DINOV2_FILES]
     digest = xxhash.xxh3_128()
     for file in files:
         if not file.is_file():
-            raise BoxvetError(f"{file} is not a file. Correct `{kind}` under [score] in boxvet.toml, or --{kind}.")
+            raise BoxvetError(f"{file} is not a file. Correct {setting}.")
         with file.open("rb") as content:
             hashlib.file_digest(content, lambda: digest)
     return Encoder(kind, name, weights, digest.hexdigest())

@@ -7,11 +7,11 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import torch
-from PIL import Image
 
 from boxvet.boxes import Boxes, Floats
 from boxvet.cores import memory_bytes, thread_count
 from boxvet.errors import BoxvetError
+from boxvet.models.encoders.networks import read_picture
 from boxvet.models.hub_detectors.child.loading import Detector, load_detector
 from boxvet.models.hub_detectors.child.pictures import corners_in, prepare
 from boxvet.models.hub_detectors.child.questions import Question, questions_for
@@ -43,7 +43,7 @@ def run(
     turn = nullcontext() if device == "cpu" else threading.Lock()
 
     def detect(path: str) -> Boxes:
-        picture = _read(path)
+        picture = read_picture(path)
         pixels = prepare(detector, picture, imgsz)
         rows = []
         for question in questions:
@@ -79,11 +79,3 @@ def _ask(detector: Detector, pixels: dict[str, torch.Tensor], question: Question
     if centred.isnan().any() or scores.isnan().any():
         raise BoxvetError(f"The detector in {detector.network.name_or_path} gives NaN, so its weights are damaged.")
     return centred.double().numpy(), scores.double().numpy()
-
-
-def _read(path: str) -> Image.Image:
-    try:
-        with Image.open(path) as picture:
-            return picture.convert("RGB")
-    except OSError as error:
-        raise BoxvetError(f"{path} in the workspace's image store is damaged. Restore it from a backup.") from error

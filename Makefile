@@ -5,7 +5,7 @@ STUDIO := boxvet/labeling/studio/embedded
 # Packages of the server that are published as source only. All are pure Python, so nothing is compiled.
 WITHOUT_WHEELS := attr,django-ranged-fileresponse,drf-flex-fields,drf-generators,ordered-set
 RESULTS := build/benchmarks
-BENCHMARKS := validity effort leaks report prelabel editor pull reading copies training grid metrics embedding
+BENCHMARKS := validity effort correcting leaks report prelabel editor pull reading copies training grid metrics embedding
 
 # Libraries are compiled as they are first used. With this variable set, every process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE

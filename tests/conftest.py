@@ -48,6 +48,16 @@ def offline(tmp_path_factory):
 
 
 @pytest.fixture
+def online(monkeypatch):
+    """Lets a test download from the Hugging Face hub."""
+    import huggingface_hub
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    # The environment's timeout outranks any argument, and one of many years overflows.
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 60)
+
+
+@pytest.fixture
 def public_data():
     folder = Path(os.environ.get("BOXVET_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
     if not folder.is_dir():

@@ -96,3 +96,26 @@ def _save(folder, model_class, config, processor):
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
+
+
+def tiny_sam(folder):
+    import torch
+    import transformers
+
+    backbone = transformers.Sam2HieraDetConfig(
+        hidden_size=8,
+        embed_dim_per_stage=[8, 16, 32, 64],
+        blocks_per_stage=[1, 1, 1, 1],
+        num_attention_heads_per_stage=[1, 1, 1, 1],
+        global_attention_blocks=[],
+    )
+    config = transformers.Sam2Config(
+        vision_config=transformers.Sam2VisionConfig(
+            backbone_config=backbone, backbone_channel_list=[64, 32, 16, 8], fpn_hidden_size=32
+        ),
+        prompt_encoder_config={"hidden_size": 32},
+        mask_decoder_config={"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 2, "iou_head_hidden_dim": 32},
+    )
+    torch.manual_seed(0)
+    transformers.Sam2Model(config).save_pretrained(folder)
+    return folder

@@ -34,9 +34,8 @@ def find_encoder(kind: str, source: str | None, base: Path, setting: str | None 
 
     `setting` tells users where they named it, if that was not for `score`.
     """
-    setting = (
-        setting or f"`{kind}` under [score] in boxvet.toml, or --{kind} {'FILE' if kind == 'inception' else 'DIR'}"
-    )
+    option = "--inception FILE" if kind == "inception" else "--dinov2 DIR"
+    setting = setting or f"`{kind}` under [score] in boxvet.toml, or {option}"
     local = base / Path(source).expanduser() if source else None
     if kind == "inception":
         weights = local or _fetch_inception()

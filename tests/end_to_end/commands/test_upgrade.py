@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from helpers import answer, manifest, read_csv, server_tasks, states
+from helpers import ROOT, answer, manifest, read_csv, server_tasks, states
 from ledger_edits import table_rows
 from old_workspaces import FORMAT_1, FORMAT_2, unpack
 
 import boxvet
+from boxvet.labeling.proposals.teacher import current_teacher
 
 each_format = pytest.mark.parametrize("case", [FORMAT_1, FORMAT_2], ids=lambda case: case.name)
 
@@ -48,6 +49,19 @@ def test_spares_certificates_and_removals_are_told_from_what_reviewers_said(tmp_
         upgraded = [workspace.ledger.members.find("gen", image) for image in images]
     assert [member.state for member in upgraded] == [state for state, _ in stored]
     assert [member.handling for member in upgraded] == ["spare", "certified", "removed", "as reviewed"]
+
+
+def test_format_3_opens_whole_and_its_refitted_teacher_is_not_judged_on_what_it_may_have_learnt(tmp_path):
+    folder = unpack(FORMAT_2, tmp_path / "old")
+    with closing(sqlite3.connect(folder / "ledger.sqlite")) as db:
+        db.executescript((ROOT / "boxvet/workspace/ledger/migrations/003.sql").read_text() + "PRAGMA user_version = 3;")
+        db.executescript("UPDATE teachers SET origin = 'refitted from teacher 1 on 30 reviews'")
+        answered = {image for (image,) in db.execute("SELECT image FROM review_events")}
+    with boxvet.Workspace(folder) as workspace:
+        assert current_teacher(workspace).taught == answered and answered
+        assert boxvet.status(workspace)["pools"]["gen"]["improvements"] == []
+        assert list(manifest(workspace).values()) == read_csv(FORMAT_2 / "manifest.csv")
+        assert {name for row in boxvet.origins(workspace, pool="gen") for name in row["origins"]} == {"teacher 1"}
 
 
 @each_format

@@ -21,11 +21,12 @@ CLASSES = ["person", "crate", "cone"]
 SETTINGS = """
 teacher = {{epochs = 1, refit_epochs = 1, imgsz = 64}}
 train = {{epochs = 1, imgsz = 64, control = false}}
+improve = {{tries = []}}
 review = {{poll_seconds = 0.5}}
 score = {{encoders = ["dinov2"], dinov2 = "{dinov2}", size = 8, trials = 2}}
 """
 SMALLER = {"3000": "4", "0,1,2": "0", "512": "16", "facebook/DiT-XL-2-256": "dit-pipeline", "street sign": "1"}
-IN_ORDER = ["README", "auditing", "effort", "metrics", "training", "report", "team", "data", "traffic-signs"]
+IN_ORDER = ["README", "auditing", "boxes", "effort", "metrics", "training", "report", "team", "data", "traffic-signs"]
 
 
 @pytest.fixture
@@ -70,6 +71,9 @@ def project(tmp_path, monkeypatch, taught, tiny_dinov2, annotator):
 def test_the_commands(project, studio, annotator, tiny_dinov2):
     for seed, name in enumerate(("photos", "dit", "adm")):
         noise_folder(project / name, 24, first_seed=100 * seed)
+    (project / "predictions").mkdir()
+    for picture in noise_folder(project / "samples/sdxl", 4, first_seed=700).iterdir():
+        (project / "predictions" / f"{picture.stem}.txt").write_text("0 0.5 0.5 0.2 0.2 0.9\n")
     renders = small_dataset(project / "renders", "train: train/images\nnames: [pedestrian, tree]\n")
     shutil.make_archive("renders", "zip", renders)
     tiny_pipeline("class-conditional", project).save_pretrained("dit-pipeline")
@@ -108,7 +112,7 @@ def test_the_commands(project, studio, annotator, tiny_dinov2):
                 cli("pull-reviewed", "--watch")
 
     assert {row["generator"] for row in read_csv(project / "results.csv")} == {"real", "dit"}
-    assert boxvet.Workspace(project).pools() == ["dit", "dit-xl", "night", "pasted", "rendered"]
+    assert boxvet.Workspace(project).pools() == ["dit", "dit-xl", "night", "pasted", "rendered", "sdxl"]
     assert len(list(project.glob("*/report.html"))) == 4
 
 

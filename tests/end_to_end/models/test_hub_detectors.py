@@ -218,12 +218,9 @@ def test_a_model_that_cannot_be_had_is_refused_with_the_remedy(tiny, tmp_path):
         fetch_model(str(tmp_path / "absent"), "Do this.")
 
 
-def test_real_detr_finds_the_large_objects_of_coco(public_data, monkeypatch, capsys):
+def test_real_detr_finds_the_large_objects_of_coco(public_data, monkeypatch, capsys, online):
     import huggingface_hub
 
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-    # The environment's timeout outranks any argument, and one of many years overflows.
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 60)
     try:
         folder = fetch_model("facebook/detr-resnet-50", "")
     except BoxvetError as error:

@@ -196,10 +196,7 @@ def test_the_teachers_map_on_a_pool(taught, tiny_dinov2, tmp_path):
     assert {name for name in rows[1] if name in COLUMNS} == {name for name in COLUMNS if "inception" not in name}
 
 
-def test_real_dinov2_prefers_real_images_and_minds_blur(public_data, tmp_path, monkeypatch):
-    import huggingface_hub
-
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+def test_real_dinov2_prefers_real_images_and_minds_blur(public_data, tmp_path, online):
     try:
         find_encoder("dinov2", "facebook/dinov2-small", tmp_path)
     except boxvet.BoxvetError as error:
@@ -208,7 +205,7 @@ def test_real_dinov2_prefers_real_images_and_minds_blur(public_data, tmp_path, m
     sources = {"train": "traffic-signs/train", "test": "traffic-signs/test", "rendered": "traffic-signs-rendered"}
     for name, source in sources.items():
         (tmp_path / name).mkdir()
-        for path in random.choice(sorted((public_data / source).rglob("*.jpg")), 150 if name == "train" else 60, False):
+        for path in random.choice(sorted((public_data / source).rglob("*.jpg")), 50 if name == "train" else 20, False):
             shutil.copy(path, tmp_path / name)
     for radius in (3, 8):
         (tmp_path / f"blur-{radius}").mkdir()

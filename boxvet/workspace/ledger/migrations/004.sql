@@ -3,7 +3,8 @@
 ALTER TABLE teachers ADD COLUMN kind TEXT NOT NULL DEFAULT 'teacher';
 ALTER TABLE teachers ADD COLUMN settings TEXT NOT NULL DEFAULT '{}';  -- JSON: depends on the kind
 -- Which reviews a refitted teacher learnt from was not noted, so it may be any so far.
-UPDATE teachers SET settings = json_object('taught', (SELECT json_group_array(DISTINCT image) FROM review_events))
+UPDATE teachers
+SET settings = json_object('taught', json((SELECT json_group_array(DISTINCT image) FROM review_events)))
 WHERE origin LIKE 'refitted %';
 
 -- For a fusion's candidates. JSON: for each box, the proposers that had a box there.

@@ -20,6 +20,7 @@ from ledger_edits import proposal_history
 
 import boxvet
 from boxvet.boxes import Boxes
+from boxvet.labeling.improve import describe_trial
 from boxvet.labeling.maths.edits import work
 from boxvet.labeling.maths.right_box import Tolerance
 from boxvet.pipeline.audit.background import BackgroundImprover
@@ -120,13 +121,18 @@ def main():
             print(f"  with looking and checking: {in_all:.0f} s, {sum(each.seconds for each in stock) / in_all:.2f}x")
             trials = workspace.ledger.trials.of_pool("pool")
             saved = savings_by_cause(workspace, truth, stock)
+        # A first renewal also brings thresholds up to date, which would have happened without it.
+        if first := next((trial.improvement for trial in trials if trial.adopted), None):
+            saved[first] += saved["thresholds"] - (baseline - plain)
+            saved["thresholds"] = baseline - plain
         for cause in dict.fromkeys([*saved, *(trial.improvement for trial in trials)]):
             own = [trial for trial in trials if trial.improvement == cause and trial.judged]
             minutes = sum(trial.machine_seconds for trial in own) / 60
             adoptions = f"adopted in {sum(trial.adopted for trial in own)} of {len(own)} trials"
             print(f"  {cause}: saved {saved[cause] / baseline:.1%} of the baseline; {adoptions}; {minutes:.1f} min")
         for trial in trials:
-            print(f"    {trial}", flush=True)
+            if trial.judged or trial.failure:
+                print(f"    {describe_trial(trial._asdict())}", flush=True)
 
 
 if __name__ == "__main__":

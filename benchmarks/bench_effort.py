@@ -1,6 +1,7 @@
 """Review effort with a simulated annotator, against reviewing every image at confidence 0.25.
 
-The audits run through boxvet's own ledger and policy, with a pull after every 10 answers and no server.
+The audits run through boxvet's own ledger and policy, with a pull after every 10 answers and no server. They use the
+teacher alone; bench_correcting.py measures the improvements to its boxes.
 """
 
 import secrets
@@ -35,7 +36,6 @@ class Scenario:
     case: str
     max_error: float = 0.0
     pool: str = "all"
-    refits_after: tuple[int, ...] = ()
 
 
 SCENARIOS = {
@@ -47,8 +47,7 @@ SCENARIOS = {
     "signs-15": Scenario("signs-15", 0.05),
     "thermal": Scenario("thermal", 0.05),
     "signs-15-every-image": Scenario("signs-15"),
-    "cells-thresholds": Scenario("cells"),
-    "cells": Scenario("cells", refits_after=(40,)),
+    "cells": Scenario("cells"),
 }
 
 
@@ -109,8 +108,6 @@ def audit(scenario, base, truth, seed, curve=None):
             if not (sources := workspace.ledger.proposals.sources_next_in_queue("pool", ANSWERS_PER_PULL)):
                 break
             done += simulated.review_without_server(workspace, "pool", sources, truth)
-            if len(done) in scenario.refits_after:
-                boxvet.refit_teacher(workspace, seed=seed)
         return done, wrong_unseen(workspace, truth) / boxvet.status(workspace)["pools"]["pool"]["usable"]
 
 
@@ -154,8 +151,8 @@ def main():
         base = prelabelled(scenario, folder)
         stocks[name] = stock_work(base, truth)
         results = []
-        # With no sample and no refit, nothing is random.
-        for seed in range(arguments.seeds if scenario.max_error or scenario.refits_after else 1):
+        # With no sample, nothing is random.
+        for seed in range(arguments.seeds if scenario.max_error else 1):
             curves[name].append([] if name in ("signs", "signs-every-image") else None)
             results.append(audit(scenario, base, truth, seed, curves[name][-1]))
         wrong = np.mean([each.edits > 0 for each in stocks[name][0]])

@@ -3,7 +3,7 @@
 import secrets
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,14 @@ from boxvet.labeling.proposals.fusing import Fuser, fit_fuser
 from boxvet.labeling.proposals.improvements import FITTED_WEIGHTS, IMPROVEMENTS, Improvement, Offer
 from boxvet.labeling.proposals.in_use import compare_with_boxes_in_use, costs_in_use
 from boxvet.labeling.proposals.lineup import current_lineup, fusions_in_step, replace_lineup
-from boxvet.labeling.proposals.renewing import catch_up, improvable, out_of_step, renew_with_fuser, run_on_judged
+from boxvet.labeling.proposals.renewing import (
+    catch_up,
+    improvable,
+    is_behind,
+    out_of_step,
+    renew_with_fuser,
+    run_on_judged,
+)
 from boxvet.models.runtime.process import cause_of
 from boxvet.terms import CONFIRMED, State
 from boxvet.workspace import Workspace
@@ -30,11 +37,17 @@ _FEWEST_JUDGED = 8
 _LEAST_AT_STAKE = 15 * 60
 
 
-def improve_pool(workspace: Workspace, pool: str) -> Iterator[TrialRecord]:
-    """Run the trials that are due, and yield each as it ends. New proposals reach the server with the next pull."""
+def improve_pool(workspace: Workspace, pool: str, retry_failed: bool = False) -> Iterator[TrialRecord]:
+    """Run the trials that are due, and yield each as it ends. New proposals reach the server with the next pull.
+
+    With `retry_failed`, an improvement that could not be tried last time is due at once.
+    """
     with workspace.lock(f"improving-{pool}"):
         catch_up(workspace, pool, CATCHING_UP)
-        while due := due_improvements(workspace, pool):
+        latest = _latest_trials(workspace, pool)
+        to_retry = {name for name, trial in latest.items() if trial.failure and retry_failed}
+        while due := due_improvements(workspace, pool, to_retry):
+            to_retry.discard(due[0].name)
             if trial := _try(workspace, pool, due[0]):
                 yield trial
 
@@ -45,8 +58,8 @@ def fit_weights_if_due(workspace: Workspace, pool: str) -> bool:
     if not has_evidence or FITTED_WEIGHTS not in due_improvements(workspace, pool):
         return False
     lineup = current_lineup(workspace, pool)
-    waiting = {proposal.image for proposal in improvable(workspace, pool)}
-    if not all(waiting <= workspace.ledger.proposers.images_seen(model) for model in lineup.models):
+    waiting = [proposal.image for proposal in improvable(workspace, pool)]
+    if any(len(workspace.ledger.proposers.seen_among(model, waiting)) < len(waiting) for model in lineup.models):
         return False  # A detector would have to run.
     with workspace.try_lock(f"improving-{pool}") as is_free:
         trial = _try(workspace, pool, FITTED_WEIGHTS, runs_models=False) if is_free else None
@@ -55,7 +68,7 @@ def fit_weights_if_due(workspace: Workspace, pool: str) -> bool:
 
 def is_worth_improving(workspace: Workspace, pool: str) -> bool:
     """Whether there is something to try, and enough correcting left for it to matter."""
-    if not due_improvements(workspace, pool) and not out_of_step(workspace, pool):
+    if not due_improvements(workspace, pool) and not is_behind(workspace, pool):
         return False
     bound = current_bound(workspace, pool)
     waiting = workspace.ledger.members.state_counts(pool)[State.PENDING]
@@ -67,13 +80,13 @@ def is_worth_improving(workspace: Workspace, pool: str) -> bool:
     return reviews_left * seconds_each >= _LEAST_AT_STAKE
 
 
-def due_improvements(workspace: Workspace, pool: str) -> list[Improvement]:
+def due_improvements(workspace: Workspace, pool: str, to_retry: Collection[str] = ()) -> list[Improvement]:
     if not workspace.ledger.proposals.has_improvable(pool):
         return []
     lineup, reviews = current_lineup(workspace, pool), _review_count(workspace, pool)
     if lineup.brought and reviews < _NEW_REVIEWS_FOR_WEIGHTS:
         return []  # Brought boxes do not cover the validation split, so nothing can be judged yet.
-    last = {each.improvement: each for each in workspace.ledger.trials.of_pool(pool) if each.teacher == lineup.teacher}
+    last = {name: trial for name, trial in _latest_trials(workspace, pool).items() if name not in to_retry}
     wanted = [FITTED_WEIGHTS, *(each for each in IMPROVEMENTS if each.name in workspace.config.improve.tries)]
     return [each for each in wanted if reviews >= _reviews_needed(each, last.get(each.name))]
 
@@ -90,6 +103,12 @@ def describe_trial(trial: Mapping[str, Any]) -> str:
 
 def improvements_folder(workspace: Workspace, pool: str) -> Path:
     return workspace.root / "teachers" / "improvements" / pool
+
+
+def _latest_trials(workspace: Workspace, pool: str) -> dict[str, TrialRecord]:
+    """Of each improvement, with today's teacher."""
+    teacher = current_lineup(workspace, pool).teacher
+    return {trial.improvement: trial for trial in workspace.ledger.trials.of_pool(pool) if trial.teacher == teacher}
 
 
 def _reviews_needed(improvement: Improvement, last: TrialRecord | None) -> float:

@@ -1,5 +1,6 @@
 """Takes images in, has boxes proposed for them, and pushes the tasks meanwhile."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
@@ -29,6 +30,8 @@ from boxvet.workspace.config import PrelabelSettings
 
 # Each push looks through the whole pool, so their number is bounded.
 _MOST_PUSHES = 40
+# But annotators should not run out of tasks behind a slow teacher.
+_MOST_SECONDS_BETWEEN_PUSHES = 60
 
 
 @dataclass(frozen=True)
@@ -164,10 +167,11 @@ def _check_sources(
 
 def _propose(workspace: Workspace, pool: str, settings: PrelabelSettings, sync: BackgroundSync | None) -> int:
     """Returns how many images got a proposal. The first tasks are sent soon, so that annotators can begin."""
-    done, next_push = 0, TASKS_PER_IMPORT
+    done, next_push, pushed_at = 0, TASKS_PER_IMPORT, time.monotonic()
     with closing(propose_missing(workspace, pool, settings)) as commits:
         for done, total in commits:
-            if sync and done >= next_push:
+            if sync and (done >= next_push or time.monotonic() - pushed_at > _MOST_SECONDS_BETWEEN_PUSHES):
                 sync.send_what_is_ready()
+                pushed_at = time.monotonic()
                 next_push = done + max(TASKS_PER_IMPORT, total // _MOST_PUSHES)
     return done

@@ -1,1 +1,1 @@
-"""Where the first boxes come from: the teacher, its thresholds and its refits."""
+"""Where the first boxes come from: the proposers, their fusion, thresholds and improvements."""

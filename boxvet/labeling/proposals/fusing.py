@@ -102,11 +102,10 @@ def _seconds(workspace: Workspace, held_out: Sequence[tuple[Judged, Fused]], lea
 
 def _seen_by(workspace: Workspace, lineup: Lineup, judged: Sequence[Judged]) -> list[Judged]:
     """The images that every model has seen and, if boxes were brought, that some of those cover."""
-    seen = {each.image.id for each in judged}
-    for model in lineup.models:
-        seen &= workspace.ledger.proposers.images_seen(model)
+    ids, proposers = [each.image.id for each in judged], workspace.ledger.proposers
+    seen = set(ids).intersection(*(proposers.seen_among(model, ids) for model in lineup.models))
     if lineup.brought:
-        seen &= set().union(*map(workspace.ledger.proposers.images_seen, lineup.brought))
+        seen &= set().union(*(proposers.seen_among(brought, ids) for brought in lineup.brought))
     return [each for each in judged if each.image.id in seen]
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import batched
 
 from boxvet.boxes import Boxes
 from boxvet.console import progress
 from boxvet.labeling.maths.thresholds import LEAST_CONFIDENCE, Cut
 from boxvet.labeling.proposals.fusing import Fuser, fit_fuser
 from boxvet.labeling.proposals.lineup import Lineup, current_lineup, note_fusion
-from boxvet.labeling.proposals.proposer import IMAGES_PER_COMMIT, Proposer
+from boxvet.labeling.proposals.proposer import Proposer, in_commits
 from boxvet.labeling.proposals.stored_boxes import BroughtBoxes
 from boxvet.labeling.proposals.teacher import ensure_validated, load_teacher
 from boxvet.labeling.proposals.thresholds import ensure_cut, set_proposal
@@ -38,7 +37,7 @@ def propose_missing(workspace: Workspace, pool: str, settings: PrelabelSettings)
     predictions = leader.propose(workspace, missing, min(settings.conf or 1, LEAST_CONFIDENCE))
     done = 0
     with progress("Proposing boxes", len(missing)) as advance, closing(predictions):
-        for batch in batched(predictions, IMAGES_PER_COMMIT):
+        for batch in in_commits(predictions):
             found = [(missing[index].id, candidates) for index, candidates in batch]
             if fuser:
                 with workspace.transaction() as transaction:

@@ -34,6 +34,12 @@ def out_of_step(workspace: Workspace, pool: str) -> list[Proposal]:
     return [proposal for proposal in improvable(workspace, pool) if proposal.proposer not in in_step]
 
 
+def is_behind(workspace: Workspace, pool: str) -> bool:
+    """Whether any proposal is out of step, without reading them all."""
+    in_step = fusions_in_step(workspace, pool)
+    return in_step is not None and workspace.ledger.proposals.has_improvable(pool, except_by=in_step)
+
+
 def catch_up(workspace: Workspace, pool: str, reason: str) -> int:
     """Renew the proposals that are out of step. Returns how many."""
     proposals = out_of_step(workspace, pool)
@@ -49,7 +55,8 @@ def renew_after_new_sources(workspace: Workspace, pool: str, reason: str) -> int
     lineup = current_lineup(workspace, pool)
     if lineup == lineup.quick:
         return catch_up(workspace, pool, reason)
-    note(f"`boxvet improve --pool {pool}` or `pull-reviewed --watch` adds the new source to the waiting tasks.")
+    if is_behind(workspace, pool):
+        note(f"To bring the waiting tasks in step with these sources, run `boxvet improve --pool {pool}`.")
     return 0
 
 

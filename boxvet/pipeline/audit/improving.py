@@ -25,7 +25,7 @@ def improve(
     pull_if_possible(workspace, pools)
     trials = []
     for pool in pools:
-        for trial in improve_pool(workspace, pool):
+        for trial in improve_pool(workspace, pool, retry_failed=True):
             trials.append({"pool": pool, **trial._asdict()})
             on_trial(trials[-1])
             if trial.adopted:

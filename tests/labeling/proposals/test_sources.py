@@ -1,7 +1,9 @@
 """`prelabel --proposals`, prompts, fusion and origins, with no server and no detector."""
 
+import itertools
 import json
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from boxvet.boxes import Boxes
 from boxvet.formats.yolo_labels import format_labels
 from boxvet.labeling.improve import due_improvements, is_worth_improving
 from boxvet.labeling.proposals.judging_set import judging_set
+from boxvet.labeling.proposals.proposer import in_commits
 from boxvet.labeling.studio.task_json import TaskContent, task_data
 from boxvet.pipeline.studies.upstream import upstream_real_images
 from boxvet.terms import RequestKey
@@ -120,7 +123,15 @@ def test_an_improvement_that_cannot_be_had_stops_nothing(workspace, two_sources)
     assert not is_worth_improving(workspace, "gen")
     output = cli("-w", workspace.root, "improve").output
     assert "fitted weights is on" in output and "second opinion could not be tried" in output
-    assert "[improve]" in output and "nothing new to try" in cli("-w", workspace.root, "improve").output
+    reopened = boxvet.Workspace(workspace.root)
+    assert "[improve]" in output and not due_improvements(reopened, "gen")
+    assert [trial["improvement"] for trial in boxvet.improve(reopened)] == ["second opinion"]
+
+
+def test_a_slow_proposers_boxes_are_committed_by_the_clock(monkeypatch):
+    clock = itertools.count(step=6)
+    monkeypatch.setattr("boxvet.labeling.proposals.proposer.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    assert list(in_commits(range(7))) == [[0, 1, 2], [3, 4, 5], [6]]
 
 
 def test_a_fixed_threshold_is_left_alone(workspace, tmp_path):

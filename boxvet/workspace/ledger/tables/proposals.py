@@ -72,13 +72,11 @@ class Proposals(Table):
         is_among = "members.image IN (SELECT value FROM json_each(?2))"
         return self._proposals(f"{condition} AND {is_among} {order}", pool, json.dumps(among))
 
-    def has_improvable(self, pool: str) -> bool:
+    def has_improvable(self, pool: str, except_by: Sequence[int] = ()) -> bool:
         """Whether an untouched image waits with a proposer's boxes, at thresholds that boxvet chose."""
-        return self._exists(
-            f"""SELECT 1 FROM members
-            WHERE pool = ? AND state = 'pending' AND teacher IS NOT NULL AND conf IS NULL AND {UNTOUCHED_SQL}""",
-            pool,
-        )
+        query = f"""SELECT 1 FROM members WHERE pool = ? AND state = 'pending' AND conf IS NULL
+            AND teacher IS NOT NULL AND teacher NOT IN (SELECT value FROM json_each(?)) AND {UNTOUCHED_SQL}"""
+        return self._exists(query, pool, json.dumps(except_by))
 
     def proposers_of_untouched(self, pool: str, states: Iterable[State]) -> list[int | None]:
         query = (

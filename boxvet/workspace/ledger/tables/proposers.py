@@ -54,8 +54,9 @@ class Proposers(Table):
     def has_candidates(self, proposer: int) -> bool:
         return self._exists("SELECT 1 FROM candidates WHERE teacher = ?", proposer)
 
-    def images_seen(self, proposer: int) -> set[str]:
-        return set(self._column("SELECT image FROM candidates WHERE teacher = ?", proposer))
+    def seen_among(self, proposer: int, images: Sequence[str]) -> set[str]:
+        query = "SELECT image FROM candidates WHERE teacher = ? AND image IN (SELECT value FROM json_each(?))"
+        return set(self._column(query, proposer, json.dumps(images)))
 
     def candidates(self, proposer: int, images: Sequence[str]) -> dict[str, Boxes]:
         """For those of the images that it has seen."""

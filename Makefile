@@ -1,6 +1,7 @@
 PYTHON ?= $(or $(shell scripts/find-python.sh),$(error No usable Python))
 BIN := .venv/bin
-SIDE_BY_SIDE := --numprocesses 2 --dist loadfile
+# One more process than CI has cores, since many tests wait for a server. The quick files come last, and fill the gaps.
+SIDE_BY_SIDE := --numprocesses 3 --dist loadfile --no-loadscope-reorder
 STUDIO := boxvet/labeling/studio/embedded
 # Packages of the server that are published as source only. All are pure Python, so nothing is compiled.
 WITHOUT_WHEELS := attr,django-ranged-fileresponse,drf-flex-fields,drf-generators,ordered-set

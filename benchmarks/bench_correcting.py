@@ -34,6 +34,8 @@ TEACHER_OF = {
     "aquarium": "aquarium",
     "rendered": "signs-15",
 }
+# To save machine time. A smaller pool leaves less to gain from what its first reviews teach.
+MOST_IMAGES = {"shifted": 400, "blood-cells": 400}
 # The domain shift, which was fixed before any run on it.
 SCALE, BLUR_PIXELS, SATURATION, CHANNEL_GAINS = 0.6, 1.5, 0.6, (1.1, 1.0, 0.8)
 
@@ -54,6 +56,7 @@ def shifted(picture: Path, truth: Boxes, out: Path) -> Boxes:
 def prelabelled(name, data, work_folder):
     """A workspace whose pool has proposals and no answer, and the pool's true boxes by source."""
     taught, truth = prepare(TEACHER_OF[name], data, work_folder / "audit")
+    truth = dict(list(truth.items())[: MOST_IMAGES.get(name)])
     folder = work_folder / "correcting" / name
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(taught / "workspace", folder / "base")
@@ -65,7 +68,8 @@ def prelabelled(name, data, work_folder):
         _, labelled = labelled_pictures(data, Case("traffic-signs-rendered", train=0, pool=0, imgsz=0, epochs=0))
         truth = {Path(shutil.copy(picture, images)).name: boxes for picture, boxes in labelled.items()}
     else:
-        images = taught / "pool"
+        for file in truth:
+            shutil.copy(taught / "pool" / file, images)
     with boxvet.Workspace(folder / "base") as workspace:
         boxvet.prelabel(workspace, images, pool="pool", push=False)
     return folder / "base", truth

@@ -13,7 +13,7 @@ from boxvet.labeling.policy.apply import least_gain
 from boxvet.labeling.policy.certificate import current_bound
 from boxvet.labeling.proposals.fusing import Fuser, fit_fuser
 from boxvet.labeling.proposals.improvements import FITTED_WEIGHTS, IMPROVEMENTS, Improvement, Offer
-from boxvet.labeling.proposals.in_use import compare_with_boxes_in_use, costs_in_use
+from boxvet.labeling.proposals.in_use import compare_with_lineup_in_use, costs_in_use
 from boxvet.labeling.proposals.lineup import current_lineup, fusions_in_step, replace_lineup
 from boxvet.labeling.proposals.renewing import (
     catch_up,
@@ -143,7 +143,7 @@ def _try(workspace: Workspace, pool: str, improvement: Improvement, runs_models:
 
 def _judge_and_adopt(workspace: Workspace, fuser: Fuser, trial: TrialRecord) -> TrialRecord:
     pool = fuser.pool
-    comparison = compare_with_boxes_in_use(workspace, fuser)
+    comparison = compare_with_lineup_in_use(workspace, fuser)
     gain_needed = least_gain(workspace, pool, current_bound(workspace, pool))
     wins = comparison.images >= _FEWEST_JUDGED and comparison.wins(gain_needed)
     if wins:

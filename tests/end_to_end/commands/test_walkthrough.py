@@ -72,7 +72,7 @@ def test_the_commands(project, studio, annotator, tiny_dinov2):
     for seed, name in enumerate(("photos", "dit", "adm")):
         noise_folder(project / name, 24, first_seed=100 * seed)
     (project / "predictions").mkdir()
-    for picture in noise_folder(project / "samples/sdxl", 4, first_seed=700).iterdir():
+    for picture in (project / "samples/dit/g1").iterdir():
         (project / "predictions" / f"{picture.stem}.txt").write_text("0 0.5 0.5 0.2 0.2 0.9\n")
     renders = small_dataset(project / "renders", "train: train/images\nnames: [pedestrian, tree]\n")
     shutil.make_archive("renders", "zip", renders)
@@ -112,7 +112,7 @@ def test_the_commands(project, studio, annotator, tiny_dinov2):
                 cli("pull-reviewed", "--watch")
 
     assert {row["generator"] for row in read_csv(project / "results.csv")} == {"real", "dit"}
-    assert boxvet.Workspace(project).pools() == ["dit", "dit-xl", "night", "pasted", "rendered", "sdxl"]
+    assert boxvet.Workspace(project).pools() == ["dit", "dit-xl", "night", "pasted", "rendered"]
     assert len(list(project.glob("*/report.html"))) == 4
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,11 +18,14 @@ from boxvet import BoxvetError
 from boxvet.boxes import Boxes
 from boxvet.formats.yolo_labels import format_labels
 from boxvet.labeling.improve import due_improvements, is_worth_improving
+from boxvet.labeling.proposals.fusing import fit_fuser
+from boxvet.labeling.proposals.in_use import compare_with_lineup_in_use
 from boxvet.labeling.proposals.judging_set import judging_set
+from boxvet.labeling.proposals.lineup import current_lineup
 from boxvet.labeling.proposals.proposer import in_commits
 from boxvet.labeling.studio.task_json import TaskContent, task_data
 from boxvet.pipeline.studies.upstream import upstream_real_images
-from boxvet.terms import RequestKey
+from boxvet.terms import ProposerKind, RequestKey
 
 CAR, HOUSE, NOTHING = [0, 0.1, 0.1, 0.4, 0.5], [1, 0.55, 0.5, 0.95, 0.9], [2, 0.6, 0.05, 0.9, 0.3]
 
@@ -114,6 +118,16 @@ def test_a_pull_fits_the_weights_once_there_are_reviews(workspace, two_sources):
     assert {each.source: each.regions for each in workspace.ledger.proposals.with_sources("gen", answered)} == seen
     review(workspace, two_sources)
     assert boxvet.status(workspace)["pools"]["gen"]["states"]["accepted"] > 20
+
+
+def test_a_useless_model_gets_no_credit_for_freshly_fitted_weights(workspace, two_sources):
+    review(workspace, two_sources, 40)
+    with workspace.transaction() as transaction:
+        blind = transaction.proposers.add(ProposerKind.BROUGHT, "finds nothing", {})
+    lineup = current_lineup(workspace, "gen")
+    with_blind = replace(lineup, brought=(*lineup.brought, blind))
+    assert compare_with_lineup_in_use(workspace, fit_fuser(workspace, "gen", lineup)).wins()
+    assert not compare_with_lineup_in_use(workspace, fit_fuser(workspace, "gen", with_blind)).wins()
 
 
 def test_an_improvement_that_cannot_be_had_stops_nothing(workspace, two_sources):

@@ -11,7 +11,7 @@ from boxvet.cores import core_count
 from boxvet.labeling.improve import describe_trial, improve_pool, is_worth_improving
 from boxvet.workspace import Workspace
 
-_LOWEST_PRIORITY = 19
+_NICENESS = 19  # The lowest priority.
 
 
 class BackgroundImprover:
@@ -72,7 +72,7 @@ class BackgroundImprover:
         threads = {"OMP_NUM_THREADS": str(max(1, core_count() - 1))}
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(self._workspace.root), *pools],
+                [sys.executable, "-P", "-m", __name__, str(_NICENESS), str(self._workspace.root), *pools],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -89,8 +89,8 @@ def _end_with_parent() -> None:
     os._exit(0)
 
 
-def _main(root: str, *pools: str) -> None:
-    os.nice(_LOWEST_PRIORITY)
+def _main(niceness: str, root: str, *pools: str) -> None:
+    os.nice(int(niceness))
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with Workspace(root) as workspace:
         # The pools take turns, so that a slow trial in one does not hold up the quick ones in another.

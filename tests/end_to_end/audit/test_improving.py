@@ -50,6 +50,8 @@ def test_predictions_that_do_not_fit_push_nothing(workspace, studio, tmp_path, f
 
 def test_watch_improves_the_waiting_tasks_and_leaves_a_begun_one(taught, studio, tmp_path, monkeypatch):
     monkeypatch.setattr("boxvet.labeling.improve._LEAST_AT_STAKE", 60)
+    # At its usual priority it would starve beside the other tests.
+    monkeypatch.setattr("boxvet.pipeline.audit.background._NICENESS", 0)
     (taught.root / "boxvet.toml").write_text("improve = {tries = []}\nreview = {poll_seconds = 0.3}\n")
     truth = with_a_margin(scene_folder(tmp_path / "generated", 50, seed=9))
     boxvet.prelabel(taught, tmp_path / "generated", pool="gen")

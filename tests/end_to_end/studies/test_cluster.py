@@ -46,6 +46,8 @@ def hiding(folder):
 def cluster(small, monkeypatch):
     for name, value in QUIET_AND_LOCAL.items():
         monkeypatch.setenv(name, value)
+    # By default Ray's workers yield to everything else, and so would starve beside the other tests.
+    monkeypatch.setenv("RAY_worker_niceness", "0")
     # Short, as it holds sockets.
     folder = tempfile.mkdtemp(prefix="ray")
     command = [*hiding(small.root), sys.executable, "-c", TWO_NODES]
